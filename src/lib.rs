@@ -12,6 +12,7 @@ pub mod etl;
 pub mod formats;
 mod java;
 pub mod lake;
+pub mod lakehouse;
 pub mod layout;
 pub mod profile;
 pub mod repair;

@@ -3,19 +3,24 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use super::lakehouse::SnapshotAudit;
 use super::partition::Context;
 use super::scope::Found;
 use super::table::{Audited, Subject, TableAudit};
 use crate::catalog::Expression;
 use crate::config::{Config, Sample, TableSettings};
 use crate::lake::Lake;
+use crate::lakehouse::hudi::{self, Timeline};
 use crate::layout::{Allowance, Share};
 use crate::repair::view::stale;
-use crate::report::{Coverage, Finding, Kind, Status, TableReport};
-use crate::rules::{Ledger, Paths};
+use crate::report::{Coverage, Example, Finding, Kind, Status, TableReport};
+use crate::rules::{self, Ledger, Paths, Symptom};
 use crate::service::{Error, Failure};
 use crate::state::{State, TableMemory};
-use crate::table::{Definition, NULL_PARTITION, OWNER_MARK, Order, Storages, Unauditable, columns_of, reason_to_skip};
+use crate::table::{
+    Definition, NULL_PARTITION, OWNER_MARK, Order, Storages, TableFormat, Unauditable, columns_of, entry_of,
+    reason_to_skip,
+};
 
 #[derive(Clone, Copy)]
 pub struct Auditor<'a> {
@@ -46,26 +51,46 @@ pub struct Outcome {
 /// Why a table has no subject to audit.
 pub enum Obstacle {
     Unauditable(Unauditable),
+    /// Its own metadata does not open, for Athena either.
+    Broken(Vec<(Symptom, Option<Example>)>),
     Service(Error),
 }
+
+impl Obstacle {
+    /// For a `--partitions` expression that does not fit a table.
+    pub(super) fn of_filter(error: Error) -> Self {
+        match error.message.contains("a partition key") {
+            true => {
+                Self::Unauditable(Unauditable::Skipped(format!("it lacks a key that --partitions names ({error})")))
+            }
+            false => Self::Service(error),
+        }
+    }
+}
+
+pub(super) const COLD: &str = "its objects are old, in a class that charges for retrieval (pass --read-cold)";
 
 impl Auditor<'_> {
     pub fn settings(&self, table: &crate::catalog::model::Table) -> TableSettings {
         self.config.for_table(&table.database_name, &table.name)
     }
 
-    pub async fn load(&self, found: &Found) -> Result<Subject, Obstacle> {
-        let skipped = |reason: String| Obstacle::Unauditable(Unauditable::Skipped(reason));
-        let (catalog, mut raw) = (&self.lake.catalog, found.table.clone());
+    pub(super) fn partition_filter(&self) -> Option<&str> {
+        self.config.scope.partitions.as_deref().filter(|text| !text.trim().is_empty())
+    }
+
+    /// Whether the table is one to look at, and the run still may.
+    pub(super) fn admit(&self, found: &Found) -> Result<(), Obstacle> {
+        let (skipped, raw) = (|reason: String| Obstacle::Unauditable(Unauditable::Skipped(reason)), &found.table);
         if let Some(error) = &found.obstacle {
             return Err(Obstacle::Service(error.clone()));
         }
         if let Some(reason) =
-            self.settings(&raw).skip.then(|| "the config skips it".into()).or_else(|| reason_to_skip(&raw))
+            self.settings(raw).skip.then(|| "the config skips it".into()).or_else(|| reason_to_skip(raw))
         {
             return Err(skipped(reason));
         }
-        if raw.location().is_some_and(|location| location.starts_with("file:")) != self.lake.is_local() {
+        if entry_of(raw).is_some_and(|location| location.starts_with("file:") != self.lake.is_local()) {
             let reason = if self.lake.is_local() {
                 "--catalog reads only locations on disk"
             } else {
@@ -73,7 +98,21 @@ impl Auditor<'_> {
             };
             return Err(skipped(reason.into()));
         }
-        self.lake.store(false).meter.check().map_err(Obstacle::Service)?;
+        self.lake.store(false).meter.check().map_err(Obstacle::Service)
+    }
+
+    /// A table whose definition in Glue is all that there is to it, as a repair needs.
+    pub async fn load(&self, found: &Found) -> Result<Subject, Obstacle> {
+        match TableFormat::of(&found.table).filter(|_| found.obstacle.is_none()) {
+            Some(format) => Err(Obstacle::Unauditable(Unauditable::Skipped(format.why_not_written()))),
+            None => self.subject(found).await,
+        }
+    }
+
+    async fn subject(&self, found: &Found) -> Result<Subject, Obstacle> {
+        self.admit(found)?;
+        let skipped = |reason: String| Obstacle::Unauditable(Unauditable::Skipped(reason));
+        let (catalog, mut raw) = (&self.lake.catalog, found.table.clone());
         if let Some(storage) = raw.storage_descriptor.as_mut().filter(|storage| storage.columns.is_empty())
             && let Some(reference) = &storage.schema_reference
         {
@@ -88,12 +127,13 @@ impl Auditor<'_> {
             })?;
         }
         let definition = Definition::new(found.id.clone(), raw, self.show_values).map_err(Obstacle::Unauditable)?;
-        let expression = self.config.scope.partitions.as_deref().filter(|text| !text.trim().is_empty());
+        let expression = self.partition_filter();
         let filter = match expression.map(|text| Expression::parse(text, &definition.raw.partition_keys)) {
-            Some(Err(error)) if error.message.contains("a partition key") => {
-                return Err(skipped(format!("it lacks a key that --partitions names ({error})")));
-            }
-            Some(Err(error)) if definition.projection.is_some() => return Err(Obstacle::Service(error)),
+            Some(Err(error)) => match Obstacle::of_filter(error) {
+                // Glue itself filters stored partitions, and may take what we do not.
+                Obstacle::Service(_) if definition.projection.is_none() => None,
+                obstacle => return Err(obstacle),
+            },
             parsed => parsed.and_then(Result::ok),
         };
         let mut partitions = Vec::new();
@@ -127,6 +167,16 @@ impl Auditor<'_> {
         pass: Pass<'_>,
         only: Option<&crate::store::Object>,
     ) -> (Audited, Arc<Context>) {
+        self.inspect_with(subject, pass, only, None).await
+    }
+
+    async fn inspect_with(
+        &self,
+        subject: &Subject,
+        pass: Pass<'_>,
+        only: Option<&crate::store::Object>,
+        timeline: Option<&Timeline>,
+    ) -> (Audited, Arc<Context>) {
         let (table, settings) = (&subject.definition, self.settings(&subject.definition.raw));
         let paths = Paths::new(&table.columns, &table.keys);
         let context = Arc::new(Context {
@@ -145,15 +195,17 @@ impl Auditor<'_> {
             subject,
             context: context.clone(),
             memory: pass.memory,
-            for_etl: settings.for_etl,
+            for_etl: settings.for_etl && timeline.is_none(),
             keeps_details: pass.keeps_details,
             rotates: pass.rotates,
             now: self.now,
+            timeline,
+            saw_metadata: false.into(),
         };
         (audit.run(only).await, context)
     }
 
-    fn outcome(&self, found: &Found, status: Status, reason: Option<String>) -> Outcome {
+    pub(super) fn outcome(&self, found: &Found, status: Status, reason: Option<String>) -> Outcome {
         let (catalog, database, table) =
             (self.catalog_of(&found.table), found.table.database_name.clone(), found.table.name.clone());
         let report = TableReport {
@@ -171,10 +223,12 @@ impl Auditor<'_> {
     pub fn obstructed(&self, found: &Found, obstacle: Obstacle) -> Outcome {
         match obstacle {
             Obstacle::Unauditable(Unauditable::Skipped(reason)) => self.outcome(found, Status::Skipped, Some(reason)),
-            Obstacle::Unauditable(Unauditable::Invalid(defects)) => {
+            Obstacle::Unauditable(Unauditable::Invalid(defects)) => self
+                .obstructed(found, Obstacle::Broken(defects.iter().map(|defect| (defect.symptom(), None)).collect())),
+            Obstacle::Broken(symptoms) => {
                 let (paths, catalog) = (Paths::new(&[], &[]), self.catalog_of(&found.table));
                 let mut ledger = Ledger::new(&catalog, &found.table, &[], &[], &paths, false);
-                defects.iter().for_each(|defect| ledger.note(defect.symptom(), None, None, true));
+                symptoms.into_iter().for_each(|(symptom, example)| ledger.note(symptom, None, example, true));
                 Outcome { findings: ledger.finish(None).findings, ..self.outcome(found, Status::Audited, None) }
             }
             Obstacle::Service(error) => match error.failure {
@@ -201,57 +255,133 @@ impl Auditor<'_> {
             let findings = stale::of_orphan(&self.catalog_of(&found.table), &found.table);
             return Ok(Outcome { findings, ..self.outcome(found, Status::Audited, None) });
         }
-        let (settings, share) = (self.settings(&found.table), allowance.take());
-        let mut outcome = match self.load(found).await {
-            Ok(subject) => {
-                let (catalog, database, name) =
-                    (&self.catalog_of(&found.table), &found.table.database_name, &found.table.name);
-                // Remembered profiles hold no values to show.
-                let state = self.state.filter(|_| !self.show_values);
-                let memory = match state {
-                    Some(state) => state.memory(catalog, database, name).await?,
-                    None => TableMemory::default(),
-                };
-                let share = if settings.sample.full { Share::unlimited() } else { share };
-                let pass = Pass {
-                    sample: settings.sample.clone(),
-                    share,
-                    memory: &memory,
-                    pinned,
-                    keeps_details: found.view.is_some() || self.config.loads_from(&found.table).next().is_some(),
-                    rotates,
-                };
-                let (mut audited, context) = self.inspect(&subject, pass).await;
-                if !settings.sample.full {
-                    allowance.give_back(&context.share);
-                }
-                if let Some(state) = state.filter(|_| audited.memory.differs_from(&memory))
-                    && let Err(error) = state.save_memory(catalog, database, name, &audited.memory).await
-                {
-                    tracing::warn!("cannot save the state of {database}.{name}, so it will be read again: {error}");
-                }
-                let stale = match &found.view {
-                    Some(view) => stale::check(self, &subject, &audited, view).await,
-                    None => Ok(Vec::new()),
-                };
-                match stale {
-                    Ok(findings) => audited.verdicts.findings.extend(findings),
-                    Err(error) => drop(
-                        audited
-                            .gap
-                            .get_or_insert((error.failure.because(format!("cannot check its view: {error}")), 1)),
-                    ),
-                }
-                let loads = crate::etl::check_configured(self, found, &subject, &audited).await;
-                loads.add_to(self.conclude(found, &subject, audited, &settings).await)
+        let settings = self.settings(&found.table);
+        let share = if settings.sample.full { Share::unlimited() } else { allowance.take() };
+        let give_back = |share: &Share| (!settings.sample.full).then(|| allowance.give_back(share));
+        let mut outcome = match TableFormat::of(&found.table) {
+            Some(format @ (TableFormat::Iceberg | TableFormat::Delta)) => {
+                let outcome = SnapshotAudit::run(self, found, format, &share).await?;
+                give_back(&share);
+                outcome
             }
-            Err(obstacle) => {
-                allowance.give_back(&share);
-                self.obstructed(found, obstacle)
-            }
+            _ => match self.subject_and_timeline(found).await? {
+                Ok((subject, timeline)) => {
+                    let (audited, context) =
+                        self.read(found, &subject, timeline.as_ref(), share, pinned, rotates).await?;
+                    give_back(&context.share);
+                    match timeline {
+                        Some(_) => self.conclude_hudi(found, &subject, audited, &settings).await,
+                        None => self.conclude_hive(found, &subject, audited, &settings).await?,
+                    }
+                }
+                Err(obstacle) => {
+                    give_back(&share);
+                    self.obstructed(found, obstacle)
+                }
+            },
         };
         outcome.findings.retain(|finding| !settings.ignores(finding.kind, finding.column.as_deref()));
         Ok(outcome)
+    }
+
+    /// Only a Hudi table has a timeline. The outer error is the state's.
+    async fn subject_and_timeline(
+        &self,
+        found: &Found,
+    ) -> anyhow::Result<Result<(Subject, Option<Timeline>), Obstacle>> {
+        Ok(match self.subject(found).await {
+            Ok(subject) if TableFormat::Hudi.is_named_by(&found.table) => {
+                match self.timeline(&found.table, &subject.definition.root).await? {
+                    Ok(timeline) => Ok((subject, Some(timeline))),
+                    Err(trouble) => Err(Obstacle::of_trouble(TableFormat::Hudi, trouble)),
+                }
+            }
+            other => other.map(|subject| (subject, None)),
+        })
+    }
+
+    /// Inspects a table with what the state remembers of it, and saves what was learned.
+    async fn read(
+        &self,
+        found: &Found,
+        subject: &Subject,
+        timeline: Option<&Timeline>,
+        share: Share,
+        pinned: HashSet<String>,
+        rotates: bool,
+    ) -> anyhow::Result<(Audited, Arc<Context>)> {
+        let (catalog, database, name) = (&self.catalog_of(&found.table), &found.table.database_name, &found.table.name);
+        // Remembered profiles hold no values to show.
+        let state = self.state.filter(|_| !self.show_values);
+        let memory = match state {
+            Some(state) => state.memory(catalog, database, name).await?,
+            None => TableMemory::default(),
+        };
+        let pass = Pass {
+            sample: self.settings(&found.table).sample,
+            share,
+            memory: &memory,
+            // A pinned Hudi file would be read even after it was replaced.
+            pinned: if timeline.is_some() { HashSet::new() } else { pinned },
+            keeps_details: found.view.is_some() || self.config.loads_from(&found.table).next().is_some(),
+            rotates,
+        };
+        let (audited, context) = self.inspect_with(subject, pass, None, timeline).await;
+        if let Some(state) = state.filter(|_| audited.memory.differs_from(&memory))
+            && let Err(error) = state.save_memory(catalog, database, name, &audited.memory).await
+        {
+            tracing::warn!("cannot save the state of {database}.{name}, so it will be read again: {error}");
+        }
+        Ok((audited, context))
+    }
+
+    async fn conclude_hive(
+        &self,
+        found: &Found,
+        subject: &Subject,
+        mut audited: Audited,
+        settings: &TableSettings,
+    ) -> anyhow::Result<Outcome> {
+        let stale = match &found.view {
+            Some(view) => stale::check(self, subject, &audited, view).await,
+            None => Ok(Vec::new()),
+        };
+        if audited.may_be_lakehouse {
+            self.check_plain(subject, &mut audited).await?;
+        }
+        match stale {
+            Ok(findings) => audited.verdicts.findings.extend(findings),
+            Err(error) => audited.miss(error.failure.because(format!("cannot check its view: {error}"))),
+        }
+        let loads = crate::etl::check_configured(self, found, subject, &audited).await;
+        Ok(loads.add_to(self.conclude(found, subject, audited, settings).await))
+    }
+
+    async fn conclude_hudi(
+        &self,
+        found: &Found,
+        subject: &Subject,
+        mut audited: Audited,
+        settings: &TableSettings,
+    ) -> Outcome {
+        let findings = &mut audited.verdicts.findings;
+        findings.retain(|finding| !finding.column.iter().any(|column| column.starts_with(hudi::OWN_COLUMNS)));
+        findings.iter_mut().for_each(|finding| rules::lakehouse::leave_to_hudi(&mut finding.remedy));
+        let mut outcome = self.conclude(found, subject, audited, settings).await;
+        if let Some(reason) = self.unchecked_extras(found).filter(|_| outcome.report.status == Status::Audited) {
+            (outcome.report.status, outcome.report.reason) = (Status::Partial, Some(reason));
+        }
+        outcome
+    }
+
+    /// What is checked for a Hive table, but cannot be for one of another format.
+    pub(super) fn unchecked_extras(&self, found: &Found) -> Option<String> {
+        let table = TableFormat::of(&found.table)?.a_table();
+        if found.view.is_some() {
+            Some(format!("it has become {table}, so its corrective view is not checked. Drop the view"))
+        } else {
+            self.config.loads_from(&found.table).next().map(|_| format!("loads from {table} are not checked"))
+        }
     }
 
     pub async fn conclude(
@@ -261,19 +391,21 @@ impl Auditor<'_> {
         audited: Audited,
         settings: &TableSettings,
     ) -> Outcome {
-        let Audited { verdicts, coverage, gap, .. } = audited;
-        let cold = "its objects are old, in a class that charges for retrieval (pass --read-cold)";
+        let Audited { verdicts, coverage, gap, has_logs, .. } = audited;
         let (status, reason) = match &gap {
             Some((error, count)) => {
                 let more = if *count > 1 { format!(" (and {} more)", count - 1) } else { String::new() };
                 let got_nowhere = coverage.objects_read == 0 && error.failure != Failure::Halted;
                 (if got_nowhere { Status::Failed } else { Status::Partial }, Some(self.lake.explain(error) + &more))
             }
+            None if has_logs => {
+                (Status::Partial, Some("it has merge-on-read log files, whose rows are not checked".into()))
+            }
             None if coverage.objects_cold > 0 && coverage.objects_read == 0 => {
-                (Status::Skipped, Some(format!("all of {cold}")))
+                (Status::Skipped, Some(format!("all of {COLD}")))
             }
             None if coverage.objects_cold > 0 && settings.sample.full => {
-                (Status::Partial, Some(format!("some of {cold}")))
+                (Status::Partial, Some(format!("some of {COLD}")))
             }
             None => (Status::Audited, None),
         };

@@ -3,6 +3,7 @@
 mod areas;
 mod auditor;
 mod groups;
+mod lakehouse;
 mod partition;
 mod planner;
 mod reader;

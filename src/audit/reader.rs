@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use futures::future::try_join_all;
 use tokio::runtime::Handle;
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
 
 use crate::formats::{self, CORES, Chunks, Depth, Fetch, Format, Interruption, Source};
 use crate::profile::Profile;
@@ -46,7 +46,7 @@ pub async fn read(store: &Store, storage: &Arc<Storage>, object: &Object, depth:
         outcome = result.await.expect("decoding catches its own panics");
     }
     if let Err(Interruption::NeedsMore) = outcome {
-        let _stream = STREAMS.acquire().await.expect("never closed");
+        let _stream = stream_permit().await;
         let work = decode(Some(blocking_fetch(store.clone(), object.clone())));
         outcome =
             tokio::task::spawn_blocking(work).await.map_err(|error| Failure::Halted.because(error.to_string()))?;
@@ -57,7 +57,11 @@ pub async fn read(store: &Store, storage: &Arc<Storage>, object: &Object, depth:
     })
 }
 
-fn blocking_fetch(store: Store, object: Object) -> Fetch {
+pub async fn stream_permit() -> SemaphorePermit<'static> {
+    STREAMS.acquire().await.expect("never closed")
+}
+
+pub fn blocking_fetch(store: Store, object: Object) -> Fetch {
     let runtime = Handle::current();
     Arc::new(move |range| -> Chunks {
         let (mut download, runtime) = (store.download(object.uri(), &object.etag, range), runtime.clone());

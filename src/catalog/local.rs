@@ -71,7 +71,9 @@ impl LocalCatalog {
                 for mut table in reply.table_list.into_iter().chain(reply.table) {
                     ensure!(!table.name.is_empty(), "{} has a table without a \"Name\"", file.display());
                     anchor_storage(&mut table.storage_descriptor, base);
-                    table.parameters.entry("storage.location.template".into()).and_modify(|path| anchor(path, base));
+                    for key in ["storage.location.template", "metadata_location"] {
+                        table.parameters.entry(key.into()).and_modify(|path| anchor(path, base));
+                    }
                     catalog.add_table(table);
                 }
                 for mut partition in reply.partitions {

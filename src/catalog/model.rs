@@ -172,6 +172,10 @@ impl Table {
         self.storage_descriptor.as_ref()?.location.as_deref()
     }
 
+    pub fn input_format(&self) -> &str {
+        self.storage_descriptor.as_ref().and_then(|storage| storage.input_format.as_deref()).unwrap_or_default()
+    }
+
     pub fn columns(&self) -> &[Column] {
         self.storage_descriptor.as_ref().map_or(&[], |storage| &storage.columns)
     }

@@ -131,9 +131,7 @@ fn exit_of(Document { run, tables, .. }: &Document) -> Exit {
 /// Reads no data: the module decides everything when it runs.
 async fn emit(auditor: &Auditor<'_>, found: &Found, args: &EtlArgs) -> anyhow::Result<Exit> {
     let (table, name) = (&found.table, found.table.qualified_name());
-    if let Some(reason) =
-        found.obstacle.as_ref().map(ToString::to_string).or_else(|| crate::table::reason_to_skip(table))
-    {
+    if let Some(reason) = found.obstacle.as_ref().map(ToString::to_string).or_else(|| etl::why_no_frame(table)) {
         bail!("no module can be made for {name}: {reason}");
     }
     if table.columns().is_empty() {

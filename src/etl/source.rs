@@ -10,7 +10,7 @@ use super::load::{self, Problem};
 use super::prediction::{LoadCheck, Prediction, Schema};
 use super::target;
 use crate::audit::scope::Found;
-use crate::audit::{Audited, Auditor, Detail, Pass, Subject};
+use crate::audit::{Audited, Auditor, Detail, Obstacle, Pass, Subject};
 use crate::catalog::model::Table;
 use crate::config::Load;
 use crate::engines::dynamic_frame;
@@ -18,7 +18,7 @@ use crate::layout::{Allowance, Share};
 use crate::report::{Kind, Severity, Status};
 use crate::rules::Paths;
 use crate::state::TableMemory;
-use crate::table::{Definition, Order, parse_columns};
+use crate::table::{Definition, Order, Unauditable, parse_columns};
 
 pub const MAX_PARTITIONS: usize = 1000;
 
@@ -130,7 +130,11 @@ pub async fn predict(
     allowance: &Allowance,
     loads: &[Load],
 ) -> anyhow::Result<Prediction> {
-    let subject = match auditor.load(found).await {
+    let loaded = match super::why_no_frame(&found.table) {
+        Some(reason) => Err(Obstacle::Unauditable(Unauditable::Skipped(reason))),
+        None => auditor.load(found).await,
+    };
+    let subject = match loaded {
         Ok(subject) => subject,
         Err(obstacle) => {
             let outcome = auditor.obstructed(found, obstacle);

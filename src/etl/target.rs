@@ -10,9 +10,10 @@ use crate::catalog::DatabaseId;
 use crate::catalog::model::{Column, Table};
 use crate::config::TargetName;
 use crate::lake::Lake;
-use crate::service::Meter;
+use crate::lakehouse::{self, Fetcher, Trouble};
+use crate::service::{Failure, Meter};
 use crate::store::{LocalStore, Store, Uri};
-use crate::table::columns_of;
+use crate::table::{TableFormat, columns_of, entry_of};
 use crate::types::Field;
 
 #[derive(Debug, Default)]
@@ -53,6 +54,9 @@ async fn of_catalog(lake: &Lake, mut database: DatabaseId, name: &str) -> anyhow
         database = DatabaseId { catalog, region: link.region, name: link.database_name };
         table = lake.catalog.table(&database.table(&link.name)).await.map_err(explained)?;
     }
+    if let Some(target) = of_metadata(lake, &table).await? {
+        return Ok(target);
+    }
     if let Some(storage) = table.storage_descriptor.as_mut().filter(|storage| storage.columns.is_empty())
         && let Some(reference) = &storage.schema_reference
     {
@@ -60,6 +64,27 @@ async fn of_catalog(lake: &Lake, mut database: DatabaseId, name: &str) -> anyhow
         storage.columns = columns_of(&schema).unwrap_or_default();
     }
     of_table(&table)
+}
+
+/// An Iceberg or Delta table's own schema. A role that may not read Iceberg's metadata gets Glue's copy instead.
+async fn of_metadata(lake: &Lake, table: &Table) -> anyhow::Result<Option<Target>> {
+    let (format, fetcher) = (TableFormat::of(table), Fetcher::new(lake.store(false)));
+    let entry = entry_of(table).and_then(Uri::location).filter(|entry| entry.is_local() == lake.is_local());
+    let explained = |trouble: Trouble| anyhow!(lake.explain(&trouble.into_error()));
+    match format.zip(entry) {
+        Some((TableFormat::Iceberg, entry)) => match lakehouse::metadata_json(&fetcher, &entry).await {
+            Ok((json, _)) => iceberg::parse(&json).map(Some),
+            Err(Trouble::Service(error)) if error.failure == Failure::Denied => Ok(None),
+            Err(trouble) => Err(explained(trouble)),
+        },
+        Some((TableFormat::Delta, entry)) => {
+            let columns = lakehouse::delta_columns(&fetcher, &entry).await.map_err(explained)?;
+            let required = lakehouse::judged(&columns).into_iter().filter(|own| own.column.is_required);
+            let required = required.map(|own| own.path).collect();
+            Ok(Some(Target { columns: lakehouse::fields_of(&columns), required, caveat: None }))
+        }
+        _ => Ok(None),
+    }
 }
 
 fn of_table(table: &Table) -> anyhow::Result<Target> {
@@ -79,14 +104,14 @@ fn of_table(table: &Table) -> anyhow::Result<Target> {
         }
     }
     let is_in_table_bucket = table.catalog_id.as_deref().is_some_and(|id| id.contains("s3tablescatalog"));
-    if table.says("table_type", "iceberg") || table.parameter("metadata_location").is_some() || is_in_table_bucket {
+    if TableFormat::of(table) == Some(TableFormat::Iceberg) || is_in_table_bucket {
         let marks_required = table.columns().iter().any(|c| c.parameters.contains_key("iceberg.field.optional"));
         target.caveat = Some(match marks_required {
             true => {
-                "The columns are Glue's copy of the Iceberg schema, which can lag and marks no nested field required."
+                "Its Iceberg metadata could not be read. Glue's copy of the schema can lag, and marks no nested field required."
             }
             false => {
-                "The columns are Glue's copy of the Iceberg schema, which can lag and here marks no field required."
+                "Its Iceberg metadata could not be read. Glue's copy of the schema can lag, and here marks no field required."
             }
         });
     }

@@ -11,6 +11,7 @@ mod lines;
 mod orc;
 mod parquet;
 mod pattern;
+pub mod rows;
 mod source;
 mod spec;
 mod text;
@@ -80,18 +81,24 @@ pub fn is_undecided(profile: &Profile, spec: &ReadSpec) -> bool {
 }
 
 pub fn read(source: &Source, key: &str, spec: &ReadSpec, depth: Depth) -> Result<Profile, Interruption> {
-    DECODING.set(true);
-    let decoded = catch_unwind(AssertUnwindSafe(|| match spec.format {
+    let decoded = guarded(|| match spec.format {
         Format::Parquet { .. } => parquet::read(source, spec, depth),
         Format::Orc { .. } => orc::read(source, spec, depth),
         Format::Avro { .. } => avro::read(source, spec, depth),
         _ => text::read(source, key, spec, depth),
-    }));
-    DECODING.set(false);
+    });
     match source.interruption() {
         Some(interruption) => Err(interruption),
-        None => Ok(decoded.unwrap_or_else(|_| Profile::of_fault(Fault::Unchecked(Limit::Crash)))),
+        None => Ok(decoded.unwrap_or_else(|| Profile::of_fault(Fault::Unchecked(Limit::Crash)))),
     }
+}
+
+/// Runs a decoder. `None` if it panicked.
+pub fn guarded<T>(decode: impl FnOnce() -> T) -> Option<T> {
+    let was_decoding = DECODING.replace(true);
+    let decoded = catch_unwind(AssertUnwindSafe(decode)).ok();
+    DECODING.set(was_decoding);
+    decoded
 }
 
 /// A decoder's panic may quote a value, so the process must not print it.

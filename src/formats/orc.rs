@@ -16,7 +16,7 @@ use super::{Depth, MAX_CHUNK, MAX_FOOTER, ReadSpec, Source, not_this_format};
 use crate::profile::{Carrier, Content, Counter, Fault, Limit, Measure, Node, Profile, Stored};
 
 /// A source that refuses one read above a size.
-struct Bounded(Source, u64);
+pub(super) struct Bounded(pub Source, pub u64);
 
 impl ChunkReader for Bounded {
     type T = Stream;

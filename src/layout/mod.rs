@@ -99,7 +99,7 @@ fn is_hidden_data(relative: &str, object: &Object) -> bool {
 }
 
 /// A key that sorts after every key with this prefix.
-fn after_all(prefix: &str) -> String {
+pub fn after_all(prefix: &str) -> String {
     format!("{prefix}{}", char::MAX)
 }
 

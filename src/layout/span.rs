@@ -1,9 +1,11 @@
 //! Lists one range of keys. Small folders come many to a page; a large one is left after its cap.
 
 use std::collections::VecDeque;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::walk::{KeyRange, Walk};
 use super::{Area, Folder, Mark, after_all, hidden_folder, is_hidden_data, is_read};
+use crate::lakehouse::{self, hudi};
 use crate::service::{Error, Request, Result};
 use crate::store::{Listing, Object};
 
@@ -159,6 +161,9 @@ impl Scan<'_, '_> {
     /// Puts an object into its folder.
     fn file(&mut self, object: Object) {
         let key = object.key.as_str();
+        if key.get(self.area.root.key.len()..).is_some_and(lakehouse::is_sign) {
+            self.walk.saw_metadata.store(true, Relaxed);
+        }
         let is_passed = |mark: &mut Mark| *mark.prefix < *key && !key.starts_with(&*mark.prefix);
         while let Some(mark) = self.span.marks.pop_front_if(is_passed) {
             self.pass(&mark);
@@ -173,6 +178,7 @@ impl Scan<'_, '_> {
         }
         match self.open.as_mut() {
             Some(folder) if is_read(&key[length..], &object) => folder.objects.push(object),
+            Some(folder) if self.walk.keeps_logs && hudi::is_log(&key[length..]) => folder.objects.push(object),
             Some(folder) if is_hidden_data(&key[length..], &object) => folder.hidden = Some(object.into()),
             _ => {}
         }

@@ -1,6 +1,7 @@
 //! Lists an area in parallel spans, newest first.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
@@ -41,6 +42,10 @@ pub struct Walk<'a> {
     pub reads_unmarked: bool,
     /// What open findings rest on, which is listed even when the share is spent.
     pub pinned: &'a [Uri],
+    /// A Hudi table's log files are listed, though their names are hidden ones.
+    pub keeps_logs: bool,
+    /// Set on passing what may be the metadata of a table format.
+    pub saw_metadata: &'a AtomicBool,
 }
 
 /// Values by urgency, with a serial number to keep equals apart.

@@ -28,9 +28,11 @@ use writer::taboo;
 use crate::audit::scope::{Found, Listing};
 use crate::audit::{Audited, Auditor, Obstacle};
 use crate::catalog::model::Table;
+use crate::lakehouse::discover;
 use crate::report::Status;
 use crate::service::{self, Failure, Meter, optional};
 use crate::state::{State, TableMemory};
+use crate::table::Definition;
 
 const PARALLEL_TABLES: usize = 8;
 /// How often a table is planned, when someone else keeps changing it first.
@@ -108,6 +110,17 @@ async fn writable(auditor: &Auditor<'_>, found: &Found) -> Result<Table, Stop> {
     match plan::Record::same(Some(&table), Some(&found.table)) {
         true => Ok(table),
         false => Err(Failure::Changed.because(format!("someone else has changed {}", found.id)).into()),
+    }
+}
+
+/// A plain table over the folder of an Iceberg, Delta or Hudi table reads dead files, whatever is repaired.
+async fn refuse_lakehouse(auditor: &Auditor<'_>, table: &Definition) -> Result<(), Stop> {
+    let has_typed_files =
+        table.storage.spec.as_ref().is_ok_and(|spec| spec.format.is_typed()) && !table.storage.symlink;
+    let store = auditor.lake.store(auditor.settings(&table.raw).requester_pays);
+    match if has_typed_files { discover(&store, &table.root).await? } else { None } {
+        Some((format, _)) => Err(Stop::refused(format!("its folder is {}'s. Register it as one", format.a_table()))),
+        None => Ok(()),
     }
 }
 
@@ -200,7 +213,8 @@ impl Repairer<'_> {
             Some(state) => state.memory(&plan.catalog, &plan.database, &plan.table).await.map_err(unreadable)?,
             None => TableMemory::default(),
         };
-        match job {
+        let table = subject.definition.clone();
+        let planned = match job {
             Job::Fix { prune } => Fixer { auditor, helpers, prune }.plan(found, subject, memory, plan).await,
             Job::Sync | Job::SyncChosen => {
                 let history = match self.records {
@@ -210,7 +224,16 @@ impl Repairer<'_> {
                 let is_hand_picked = job == Job::SyncChosen;
                 Syncer { auditor, found, subject: &subject, history, is_hand_picked }.plan(&memory, plan).await
             }
+        };
+        // Removing a view of ours is right whatever the folder holds.
+        if job != (Job::Fix { prune: true }) || plan.steps.iter().any(|step| step.change.sign() != '-') {
+            let steps = std::mem::take(&mut plan.steps);
+            if !steps.is_empty() {
+                refuse_lakehouse(&auditor, &table).await?;
+            }
+            plan.steps = steps;
         }
+        planned
     }
 
     /// The views and helpers of tables that no longer exist.

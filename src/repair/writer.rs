@@ -11,7 +11,7 @@ use crate::catalog::model::{Partition, Table};
 use crate::catalog::{CatalogClient, TableId, Write};
 use crate::lake::Lake;
 use crate::service::{Attempts, Error, Failure, Meter, Result, optional};
-use crate::table::{OWNER_MARK, reason_to_skip};
+use crate::table::{OWNER_MARK, TableFormat, reason_to_skip};
 
 const WRITE_BATCH: usize = 100;
 const DELETE_BATCH: usize = 25;
@@ -41,6 +41,8 @@ pub fn taboo(table: &Table) -> Option<String> {
         Some("it is a resource link, and a write would go through to its target".into())
     } else if table.is_registered_with_lake_formation {
         Some("Lake Formation governs it, and may be hiding some of its columns".into())
+    } else if let Some(format) = TableFormat::of(table) {
+        Some(format.why_not_written())
     } else {
         reason_to_skip(table).filter(|_| table.parameter(OWNER_MARK).is_none())
     }

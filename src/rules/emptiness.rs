@@ -56,6 +56,10 @@ impl<'a> History<'a> {
     pub fn findings(&self) -> Found<'a> {
         let (filled, mut found) = (self.rows_where(Cell::has_values), Vec::new());
         let (blank, absent) = (self.rows_where(Cell::is_blank), self.rows_where(|cell| cell == Cell::ABSENT));
+        // A compaction writes an added column into the old partitions' files too, where it is NULL.
+        let is_before_use =
+            |row: &&Row| self.path.is_added && filled.first().is_none_or(|first| row.moment <= first.moment);
+        let (unused, blank): (Vec<&Row>, Vec<&Row>) = blank.into_iter().partition(is_before_use);
         // Partitions from before the column was added have no say in whether it is sparse.
         let since = filled.iter().chain(&blank).map(|row| row.moment).min();
         let (older, absent): (Vec<&Row>, Vec<&Row>) =
@@ -68,8 +72,13 @@ impl<'a> History<'a> {
             (Cell::EMPTY_TEXT, "it is empty in every row"),
             (Cell::PLACEHOLDERS, "it holds only placeholders for a missing value"),
         ] {
-            found.push((self.symptom(Kind::AllNullColumn, notable, message), self.rows_where(|held| held == cell)));
+            let rows = blank.iter().filter(|row| row.cells[self.at] == cell).copied().collect();
+            found.push((self.symptom(Kind::AllNullColumn, notable, message), rows));
         }
+        found.push((
+            self.symptom(Kind::AllNullColumn, false, "it is NULL in rows from before it came into use"),
+            unused,
+        ));
         found.push((self.symptom(Kind::MissingColumn, notable, "it is declared, but absent from the files"), absent));
         found.push((self.symptom(Kind::MissingColumn, false, "older files lack it"), older));
         found.extend(self.shift(&filled));

@@ -14,6 +14,8 @@ pub struct Path {
     /// A column or a struct's field, as opposed to an element, key or value.
     pub is_field: bool,
     pub is_nested: bool,
+    /// The table's own metadata shows that some of its rows may be older than this.
+    pub is_added: bool,
     /// The position after everything nested in it.
     end: usize,
 }
@@ -34,7 +36,14 @@ impl Paths {
 
     fn add(&mut self, name: String, data_type: &DataType, is_field: bool, is_nested: bool) {
         let at = self.all.len();
-        self.all.push(Path { name: name.clone(), data_type: data_type.clone(), is_field, is_nested, end: 0 });
+        self.all.push(Path {
+            name: name.clone(),
+            data_type: data_type.clone(),
+            is_field,
+            is_nested,
+            is_added: false,
+            end: 0,
+        });
         match data_type {
             DataType::Struct(fields) => {
                 fields.iter().for_each(|f| self.add(field_path(&name, &f.name), &f.data_type, true, true))
@@ -61,6 +70,8 @@ pub struct Sight {
     pub has_placeholders: bool,
     /// Another symptom already says why it has no values.
     pub explained: bool,
+    /// `values` out of `slots` is no measure of its share of NULLs.
+    pub is_rough: bool,
     pub in_dynamic_frame: Choice,
 }
 
@@ -72,6 +83,7 @@ impl Sight {
         self.has_empty_text |= other.has_empty_text;
         self.has_placeholders |= other.has_placeholders;
         self.explained |= other.explained;
+        self.is_rough |= other.is_rough;
         self.in_dynamic_frame.extend(other.in_dynamic_frame.types().iter().cloned());
     }
 }

@@ -115,13 +115,7 @@ impl Terrain {
                     "Check the writer. If the data is gone for good, `gluedrift sync --allow drop-empty` removes them.",
                 ),
             };
-            let example = partition.folder.as_ref().map(|folder| Example {
-                object: folder.to_string(),
-                line: None,
-                value: None,
-                modified: None,
-            });
-            found.push((symptom, Some(partition.clone()), example));
+            found.push((symptom, Some(partition.clone()), partition.folder.as_ref().map(Example::at)));
         }
         for Archived { partition, newest, objects, has_live, among_live } in &self.archived {
             let is_oldest = self.oldest_live.as_ref().is_some_and(|oldest| order.moment(&partition.values) <= *oldest);
@@ -204,9 +198,12 @@ impl Terrain {
 }
 
 impl Example {
+    pub fn at(place: &Uri) -> Self {
+        Self { object: place.to_string(), line: None, value: None, modified: None }
+    }
+
     pub fn of(object: &Object) -> Self {
-        let modified = chrono::DateTime::from_timestamp(object.modified, 0);
-        Self { object: object.uri().to_string(), line: None, value: None, modified }
+        Self { modified: chrono::DateTime::from_timestamp(object.modified, 0), ..Self::at(&object.uri()) }
     }
 }
 

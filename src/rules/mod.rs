@@ -8,6 +8,7 @@ pub mod emptiness;
 pub mod etl;
 mod framing;
 mod inspect;
+pub mod lakehouse;
 pub mod layout;
 mod ledger;
 mod structure;

@@ -13,7 +13,7 @@ const ENOUGH_ROWS: u64 = 50;
 pub struct Cell(u8);
 
 impl Cell {
-    /// Values, in too few rows for a rate. Lower numbers are the share of NULLs, in percent.
+    /// Values, but too little to go on for a rate. Lower numbers are the share of NULLs, in percent.
     const FEW_ROWS: Self = Self(101);
     pub const NULLS: Self = Self(102);
     pub const EMPTY_TEXT: Self = Self(103);
@@ -28,7 +28,7 @@ impl Cell {
             Sight { values: 0, has_placeholders: true, .. } => Self::PLACEHOLDERS,
             Sight { values: 0, has_empty_text: true, .. } => Self::EMPTY_TEXT,
             Sight { values: 0, .. } => Self::NULLS,
-            Sight { slots: ..ENOUGH_ROWS, .. } => Self::FEW_ROWS,
+            Sight { slots: ..ENOUGH_ROWS, .. } | Sight { is_rough: true, .. } => Self::FEW_ROWS,
             Sight { slots, values, .. } => {
                 Self((100 - u128::from(*values.min(slots)) * 100 / u128::from(*slots)) as u8)
             }

@@ -1,16 +1,12 @@
 //! One table's remembered profiles, kept by groups of like objects.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Read;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::FORMAT_VERSION;
+use super::packed::{self, Undecodable};
 use crate::profile::{Outlines, Packed};
-
-const MAGIC: &[u8; 9] = b"gluedrift";
-const MAX_DECODED: u64 = 2 << 30;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Member {
@@ -67,11 +63,6 @@ struct Stored {
     removed: BTreeSet<String>,
 }
 
-pub enum Undecodable {
-    Version(u32),
-    Damaged,
-}
-
 impl TableMemory {
     pub fn differs_from(&self, old: &Self) -> bool {
         old.must_save || (&self.folders, &self.watched, &self.removed) != (&old.folders, &old.watched, &old.removed)
@@ -82,7 +73,6 @@ impl TableMemory {
         self.folders.range((address.into(), 0)..=(address.into(), u64::MAX))
     }
 
-    /// The magic, the version, then postcard in zstd with a checksum.
     pub fn encode(&self) -> Vec<u8> {
         let used: BTreeSet<u32> =
             self.folders.values().flat_map(|folder| &folder.groups).map(|group| group.profile.outline).collect();
@@ -96,28 +86,11 @@ impl TableMemory {
             watched: self.watched.clone(),
             removed: self.removed.clone(),
         };
-        let write = || {
-            let mut encoder = zstd::Encoder::new([&MAGIC[..], &FORMAT_VERSION.to_le_bytes()].concat(), 3)?;
-            encoder.include_checksum(true)?;
-            let buffered = postcard::to_io(&stored, std::io::BufWriter::new(encoder)).map_err(std::io::Error::other)?;
-            buffered.into_inner().map_err(|error| error.into_error())?.finish()
-        };
-        write().expect("plain data, into memory")
+        packed::encode(&stored)
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Undecodable> {
-        let (version, body) =
-            bytes.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk).ok_or(Undecodable::Damaged)?;
-        let version = u32::from_le_bytes(*version);
-        if version > FORMAT_VERSION {
-            return Err(Undecodable::Version(version));
-        }
-        let mut plain = Vec::new();
-        zstd::Decoder::new(body)
-            .and_then(|decoder| decoder.take(MAX_DECODED).read_to_end(&mut plain))
-            .map_err(|_| Undecodable::Damaged)?;
-        let Stored { outlines, folders, watched, removed } =
-            postcard::from_bytes(&plain).map_err(|_| Undecodable::Damaged)?;
+        let Stored { outlines, folders, watched, removed } = packed::decode(bytes)?;
         let outlines = Arc::new(Outlines::from_encoded(outlines));
         Ok(Self { outlines, folders: folders.into_iter().collect(), watched, removed, must_save: false })
     }

@@ -2,14 +2,18 @@
 
 mod lease;
 mod memory;
+mod packed;
+mod snapshot;
 
 use anyhow::{Context, bail};
 use bytes::Bytes;
 pub use lease::Lease;
 pub use memory::{Member, Remembered, SavedGroup, TableMemory};
+use packed::Undecodable;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+pub use snapshot::{Probed, SnapshotMemory};
 
 use crate::audit::Shard;
 use crate::service::{self, Failure, optional};
@@ -157,21 +161,32 @@ impl State {
         self.store.put(&self.at(path), json.into(), precondition).await
     }
 
-    fn memory_path(catalog: &str, database: &str, table: &str) -> String {
-        format!("tables/{}/{}/{}.bin", file_name(&catalog.replace('/', "-")), file_name(database), file_name(table))
+    fn path_of(folder: &str, catalog: &str, database: &str, table: &str) -> String {
+        format!("{folder}/{}/{}/{}.bin", file_name(&catalog.replace('/', "-")), file_name(database), file_name(table))
+    }
+
+    /// `None` for a damaged file, which is set aside.
+    async fn unpack<T>(
+        &self,
+        path: &str,
+        bytes: Vec<u8>,
+        decode: fn(&[u8]) -> Result<T, Undecodable>,
+    ) -> anyhow::Result<Option<T>> {
+        match decode(&bytes) {
+            Ok(content) => Ok(Some(content)),
+            Err(Undecodable::Version(version)) => bail!(TooNew(self.at(path).to_string(), version)),
+            Err(Undecodable::Damaged) => {
+                self.set_aside(path, bytes, "it does not decode").await;
+                Ok(None)
+            }
+        }
     }
 
     pub async fn memory(&self, catalog: &str, database: &str, table: &str) -> anyhow::Result<TableMemory> {
-        let path = Self::memory_path(catalog, database, table);
+        let path = Self::path_of("tables", catalog, database, table);
         let Some((bytes, _)) = self.fetch(&path).await? else { return Ok(TableMemory::default()) };
-        match TableMemory::decode(&bytes) {
-            Ok(memory) => Ok(memory),
-            Err(memory::Undecodable::Version(version)) => bail!(TooNew(self.at(&path).to_string(), version)),
-            Err(memory::Undecodable::Damaged) => {
-                self.set_aside(&path, bytes, "it does not decode").await;
-                Ok(TableMemory { must_save: true, ..TableMemory::default() })
-            }
-        }
+        let memory = self.unpack(&path, bytes, TableMemory::decode).await?;
+        Ok(memory.unwrap_or_else(|| TableMemory { must_save: true, ..TableMemory::default() }))
     }
 
     pub async fn save_memory(
@@ -181,7 +196,32 @@ impl State {
         table: &str,
         memory: &TableMemory,
     ) -> service::Result<()> {
-        let at = self.at(&Self::memory_path(catalog, database, table));
+        let at = self.at(&Self::path_of("tables", catalog, database, table));
         self.store.put(&at, Bytes::from(memory.encode()), Precondition::None).await.map(drop)
+    }
+
+    /// `make_room` is told the file's size, and awaited before it is unpacked.
+    pub async fn snapshot(
+        &self,
+        catalog: &str,
+        database: &str,
+        table: &str,
+        make_room: impl AsyncFnOnce(u64),
+    ) -> anyhow::Result<SnapshotMemory> {
+        let path = Self::path_of("snapshots", catalog, database, table);
+        let Some((bytes, _)) = self.fetch(&path).await? else { return Ok(SnapshotMemory::default()) };
+        make_room(bytes.len() as u64).await;
+        Ok(self.unpack(&path, bytes, packed::decode).await?.unwrap_or_default())
+    }
+
+    pub async fn save_snapshot(
+        &self,
+        catalog: &str,
+        database: &str,
+        table: &str,
+        memory: &SnapshotMemory,
+    ) -> service::Result<()> {
+        let at = self.at(&Self::path_of("snapshots", catalog, database, table));
+        self.store.put(&at, Bytes::from(packed::encode(memory)), Precondition::None).await.map(drop)
     }
 }

@@ -1,5 +1,6 @@
 //! A table as Athena understands it: its columns, how its objects are read, and where they lie.
 
+mod format;
 mod partition;
 mod projection;
 mod registry;
@@ -8,7 +9,8 @@ mod storage;
 
 use std::sync::Arc;
 
-pub use partition::{NULL_PARTITION, Order, Partition, unescape};
+pub use format::TableFormat;
+pub use partition::{NO_KEY, NULL_PARTITION, Order, Partition, unescape};
 pub use projection::{Projection, Reach};
 pub use registry::columns_of;
 pub use serde::{formats, library};
@@ -44,27 +46,23 @@ pub enum Unauditable {
     Invalid(Vec<Defect>),
 }
 
-/// Why a table is not one that can be audited by listing and reading its folder.
+/// Why a table is not one that can be audited.
 pub fn reason_to_skip(table: &Table) -> Option<String> {
-    let storage = table.storage_descriptor.as_ref();
-    let input = storage.and_then(|storage| storage.input_format.as_deref()).unwrap_or_default();
     let is_view = table.view_original_text.as_ref().is_some_and(|text| !text.is_empty());
     let kind = if is_view || table.table_type.as_deref().is_some_and(|kind| kind.ends_with("_VIEW")) {
         "a view has no files of its own"
     } else if table.parameter(OWNER_MARK).is_some() {
         "a helper table of a corrective view"
-    } else if table.says("table_type", "iceberg") || table.parameter("metadata_location").is_some() {
-        "Iceberg tables are not supported"
-    } else if table.says("table_type", "delta") || table.says("spark.sql.sources.provider", "delta") {
-        "Delta Lake tables are not supported"
-    } else if input.to_lowercase().contains("hoodie") || table.says("spark.sql.sources.provider", "hudi") {
-        "Hudi tables are not supported"
+    } else if entry_of(table).and_then(Uri::s3).is_some_and(|entry| entry.bucket.ends_with("--table-s3")) {
+        "tables in S3 table buckets are not supported"
     } else if table.says("transactional", "true") {
         "Hive ACID tables are not supported"
     } else if table.federated_table.is_some() {
         "a federated table is not on S3"
     } else {
-        return match table.location().map(|location| (location, Uri::location(location))) {
+        return match entry_of(table).map(|location| (location, Uri::location(location))) {
+            // That is a finding.
+            None if TableFormat::of(table).is_some_and(|format| format != TableFormat::Hudi) => None,
             None | Some(("", _)) => Some("it has no location".into()),
             Some((_, None)) => Some("its location is not on S3".into()),
             Some((_, Some(uri))) => {
@@ -73,6 +71,11 @@ pub fn reason_to_skip(table: &Table) -> Option<String> {
         };
     };
     Some(kind.into())
+}
+
+/// Where the reading of a table starts: its folder, or an Iceberg table's metadata file.
+pub fn entry_of(table: &Table) -> Option<&str> {
+    TableFormat::of(table).map_or(table.location(), |format| format.entry(table))
 }
 
 pub fn parse_columns(columns: &[Column], defects: &mut Vec<Defect>) -> Vec<Field> {

@@ -11,6 +11,8 @@ use crate::store::Uri;
 use crate::types::{DataType, Field};
 
 pub const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
+/// The value for a key that belongs to another of an Iceberg table's partition specs.
+pub const NO_KEY: &str = "\0";
 
 /// An unpartitioned table is one partition without values.
 pub struct Partition {
@@ -23,7 +25,8 @@ pub struct Partition {
 impl Partition {
     /// `y=2026/m=02`, with decoded values.
     pub fn name(&self, keys: &[Field]) -> String {
-        keys.iter().zip(&self.values).map(|(key, value)| format!("{}={value}", key.name)).join("/")
+        let own = keys.iter().zip(&self.values).filter(|(_, value)| *value != NO_KEY);
+        own.map(|(key, value)| format!("{}={value}", key.name)).join("/")
     }
 
     pub fn prefix(&self) -> &str {

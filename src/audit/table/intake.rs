@@ -1,11 +1,12 @@
 //! From a listed folder to a partition that is ready to be examined, or to a stray.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use itertools::Itertools;
 
 use super::listing::Unlisted;
-use super::{ALWAYS_READ, DAY, Progress, Subject, weight};
+use super::{ALWAYS_READ, COLD_AFTER, DAY, Progress, Subject, weight};
 use crate::audit::areas::Places;
 use crate::audit::partition::{self, Contents, Context};
 use crate::audit::planner::Tally;
@@ -18,11 +19,22 @@ use crate::state::{Member, Remembered};
 use crate::store::{Object, Tier, Uri};
 use crate::table::{Partition, Reach};
 
-const COLD_AFTER: i64 = 30 * DAY;
 const MAX_WATCHED: usize = 1000;
 
 impl Progress<'_> {
-    pub(super) async fn take(&mut self, folder: Folder, places: &Places<'_>) {
+    pub(super) async fn take(&mut self, mut folder: Folder, places: &Places<'_>) {
+        if !folder.complete && self.audit.subject.definition.keys.is_empty() {
+            self.audit.saw_metadata.store(true, Relaxed);
+        }
+        if let Some(timeline) = self.audit.timeline
+            && timeline.keep_latest(&mut folder.objects, folder.complete)
+            && folder.registered
+        {
+            // With logs it is neither empty nor known in full, and it must be listed again to see them go.
+            folder.complete = false;
+            self.with_logs.insert(folder.at.key.clone());
+            self.watch(&folder.at);
+        }
         if folder.registered { self.take_registered(folder, places).await } else { self.take_found(folder).await }
     }
 
@@ -161,7 +173,8 @@ impl Progress<'_> {
         complete: &mut bool,
     ) -> Result<()> {
         let Context { store, share, sample, .. } = &*self.audit.context;
-        if let Some(last) = objects.last().filter(|_| !*complete && self.scheduled == 0).map(|last| last.key.clone()) {
+        let wants_end = !*complete && self.scheduled == 0 && self.audit.timeline.is_none();
+        if let Some(last) = objects.last().filter(|_| wants_end).map(|last| last.key.clone()) {
             objects.extend(
                 layout::last_page(store, share, folder, &last).await?.into_iter().filter(|object| object.key > last),
             );
@@ -214,7 +227,8 @@ impl Progress<'_> {
     pub(super) async fn schedule(&mut self, partition: Arc<Partition>, mut objects: Vec<Object>, mut complete: bool) {
         let Some(folder) = partition.folder.clone().filter(|_| partition.storage.spec.is_ok()) else { return };
         let key = (folder.address().into(), partition.storage.fingerprint);
-        let known = self.audit.memory.folders.get(&key).cloned();
+        // Without the whole listing, a remembered Hudi file cannot be told from one that was replaced.
+        let known = self.audit.memory.folders.get(&key).filter(|_| complete || self.audit.timeline.is_none()).cloned();
         if let Err(error) = self.fill_in(&partition, &folder, &mut objects, &mut complete).await {
             self.miss(error);
             // What is remembered stands, findings included.

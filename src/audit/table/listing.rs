@@ -5,16 +5,13 @@ use std::ops::RangeInclusive;
 use itertools::Itertools;
 use tokio::sync::mpsc;
 
-use super::{ALWAYS_READ, DAY, TableAudit};
+use super::{ALWAYS_READ, DAY, QUIET_AFTER, TURNS, TableAudit};
 use crate::audit::areas::{Places, folder_length};
 use crate::audit::partition::Context;
 use crate::layout::{Area, KeyRange, Listed, Mark, Walk};
 use crate::state::Remembered;
 use crate::store::Uri;
 
-/// A partition with no new object for this long is listed only in its turn.
-const QUIET_AFTER: i64 = 3 * DAY;
-const TURNS: usize = 7;
 /// A page holds 1,000 keys, some of which may be hidden or belong to the folder before.
 const NEARLY_A_PAGE: usize = 900;
 
@@ -24,10 +21,18 @@ pub type Unlisted = Vec<(Uri, Vec<KeyRange>)>;
 impl TableAudit<'_> {
     pub(super) async fn list(&self, places: &Places<'_>, found: mpsc::Sender<Listed>) -> Unlisted {
         let (table, Context { store, share, sample, .. }) = (&self.subject.definition, &*self.context);
-        let pages = if table.keys.is_empty() { 10 } else { 1 };
+        let pages = if table.keys.is_empty() || self.timeline.is_some() { 10 } else { 1 };
         let folder_cap = if sample.full { usize::MAX } else { pages * NEARLY_A_PAGE };
         let pinned = self.context.pinned.iter().map(|address| Uri::typed(address)).collect_vec();
-        let walk = Walk { store, share, folder_cap, reads_unmarked: table.projection.is_some(), pinned: &pinned };
+        let walk = Walk {
+            store,
+            share,
+            folder_cap,
+            reads_unmarked: table.projection.is_some(),
+            pinned: &pinned,
+            keeps_logs: self.timeline.is_some(),
+            saw_metadata: &self.saw_metadata,
+        };
         let root = table.projection.as_ref().map_or(&table.root, |projection| &projection.root);
         let unmarked = |key: &str| match &table.projection {
             Some(projection) => {

@@ -5,6 +5,7 @@ mod listing;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use itertools::Itertools;
 use listing::Unlisted;
@@ -14,6 +15,7 @@ use tokio::task::JoinSet;
 use super::areas::Places;
 use super::partition::{self, Contents, Context, Examined};
 use crate::catalog::Expression;
+use crate::lakehouse::hudi::Timeline;
 use crate::layout::Listed;
 use crate::report::Coverage;
 use crate::rules::layout::Stray;
@@ -23,9 +25,14 @@ use crate::state::{Remembered, TableMemory};
 use crate::store::{Object, Uri};
 use crate::table::{Definition, Partition, Reach, Unauditable};
 
-const DAY: i64 = 86_400;
+pub const DAY: i64 = 86_400;
+/// A partition with no new object for this long is listed only in its turn.
+pub const QUIET_AFTER: i64 = 3 * DAY;
+pub const TURNS: usize = 7;
+/// An older object in a class that charges for retrieval is read only on request.
+pub const COLD_AFTER: i64 = 30 * DAY;
 /// The newest partitions are read whatever the share, and listed on every run.
-const ALWAYS_READ: usize = 3;
+pub const ALWAYS_READ: usize = 3;
 const SLOTS: u32 = 512;
 
 /// Partitions in progress across all tables. One with many objects takes several.
@@ -76,6 +83,16 @@ pub struct Audited {
     pub details: Vec<Detail>,
     pub strays: Vec<Stray>,
     pub empty: Vec<Arc<Partition>>,
+    /// Its folder may be that of an Iceberg, Delta or Hudi table.
+    pub may_be_lakehouse: bool,
+    /// Some Hudi partitions have rows in log files.
+    pub has_logs: bool,
+}
+
+impl Audited {
+    pub fn miss(&mut self, error: Error) {
+        self.gap.get_or_insert((error, 1));
+    }
 }
 
 pub struct TableAudit<'a> {
@@ -88,6 +105,10 @@ pub struct TableAudit<'a> {
     /// Read further objects of partitions that are already known.
     pub rotates: bool,
     pub now: i64,
+    /// A Hudi table's.
+    pub timeline: Option<&'a Timeline>,
+    /// The listing passed a table format's metadata, or stopped before it could have.
+    pub saw_metadata: AtomicBool,
 }
 
 /// What has been gathered so far.
@@ -100,6 +121,8 @@ struct Progress<'a> {
     memory: TableMemory,
     details: Vec<Detail>,
     scheduled: usize,
+    /// The folders of the Hudi partitions that have rows in log files.
+    with_logs: BTreeSet<String>,
 }
 
 impl TableAudit<'_> {
@@ -122,6 +145,7 @@ impl TableAudit<'_> {
             memory: TableMemory { outlines: self.memory.outlines.clone(), ..TableMemory::default() },
             details: Vec::new(),
             scheduled: 0,
+            with_logs: BTreeSet::new(),
         };
         progress.check_definitions();
         if let Some(object) = only {
@@ -141,6 +165,15 @@ impl TableAudit<'_> {
         progress.replay(&unlisted).await;
         progress.check_projection_reaches_data(&unlisted).await;
         progress.finish().await
+    }
+
+    /// Asking costs requests, so it takes a reason. An Iceberg table's metadata lies beside its `data/`.
+    fn may_be_lakehouse(&self) -> bool {
+        let Subject { definition: table, is_narrowed, .. } = self.subject;
+        let is_typed = table.storage.spec.as_ref().is_ok_and(|spec| spec.format.is_typed());
+        let has_reason =
+            self.saw_metadata.load(Relaxed) || *is_narrowed || table.root.key.rsplit('/').nth(1) == Some("data");
+        is_typed && !table.storage.symlink && self.timeline.is_none() && has_reason
     }
 }
 
@@ -228,7 +261,7 @@ impl Progress<'_> {
         symptoms
             .into_iter()
             .for_each(|(symptom, example)| self.ledger.note(symptom, Some(&partition), Some(example), true));
-        if let Some((sights, rows, example)) = sights {
+        if let Some((sights, rows, example)) = sights.filter(|_| !self.with_logs.contains(partition.prefix())) {
             self.ledger.sights(&partition, &sights, rows, example, proven);
         }
         if let Some((remembered, folder)) = remembered.zip(partition.folder.as_ref()) {
@@ -289,7 +322,7 @@ impl Progress<'_> {
         while let Some(done) = self.tasks.join_next().await {
             self.collect(done);
         }
-        let Self { audit, ledger, mut coverage, gap, memory, details, .. } = self;
+        let Self { audit, ledger, mut coverage, gap, memory, details, with_logs, .. } = self;
         coverage.bytes_read = audit.context.store.meter.own_bytes();
         let (strays, empty) = if audit.keeps_details {
             (ledger.terrain.strays.clone(), ledger.terrain.empty.clone())
@@ -304,6 +337,8 @@ impl Progress<'_> {
             details,
             strays,
             empty,
+            may_be_lakehouse: audit.may_be_lakehouse(),
+            has_logs: !with_logs.is_empty(),
         }
     }
 }

@@ -13,6 +13,7 @@ use super::view::HEADER_LINES;
 use crate::audit::{Audited, Auditor, Subject};
 use crate::catalog::TableId;
 use crate::catalog::model::{Column, Parameters, Partition, SerdeInfo, StorageDescriptor, Table};
+use crate::lakehouse::discover;
 use crate::layout::is_read;
 use crate::profile::{ANY_KEY, Content, Fault, Form, Node};
 use crate::report::terminal::counted;
@@ -97,6 +98,9 @@ impl Inference<'_> {
     async fn layout(&self) -> anyhow::Result<Layout> {
         let (store, root) =
             (self.auditor.lake.store(self.auditor.config.requester_pays), self.location.clone().folder());
+        if let Some((format, _)) = discover(&store, &root).await.with_context(|| format!("cannot list {root}"))? {
+            anyhow::bail!("{root} is {}'s folder. A plain table over it would return old rows", format.a_table());
+        }
         let mut listing = Listing::of(root.clone());
         let first = loop {
             let page = store.list(&listing).await.with_context(|| format!("cannot list {root}"))?;

@@ -11,7 +11,7 @@ use crate::report::{Basis, Evidence, Finding, Kind, Severity};
 use crate::rules::Observed;
 use crate::rules::timeline::Row;
 use crate::sql;
-use crate::table::{NULL_PARTITION, Order, Partition};
+use crate::table::{NO_KEY, NULL_PARTITION, Order, Partition};
 use crate::types::{DataType, Field};
 
 const MAX_PARTITIONS: usize = 1000;
@@ -68,7 +68,7 @@ impl Ledger<'_> {
                     .is_none_or(|(last, newest)| *order.moment(&last.values) >= *newest),
                 unbroken_since: unbroken_since(&partitions, rows, order).map(|partition| partition.name(keys)),
                 athena_error: symptom.athena_error.map(Into::into),
-                query: Some(self.query(kind, symptom.column.as_deref(), partitions.last())),
+                query: self.query(kind, symptom.column.as_deref(), partitions.last()),
                 renamed_to: symptom.renamed_to,
                 also: causes[1..]
                     .iter()
@@ -92,7 +92,7 @@ impl Ledger<'_> {
         (finding, edges)
     }
 
-    fn query(&self, kind: Kind, path: Option<&str>, partition: Option<&Arc<Partition>>) -> String {
+    fn query(&self, kind: Kind, path: Option<&str>, partition: Option<&Arc<Partition>>) -> Option<String> {
         let holds = |name: &str| {
             path.and_then(|path| path.strip_prefix(name))
                 .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
@@ -105,15 +105,21 @@ impl Ledger<'_> {
             (Kind::UnregisteredPartition | Kind::EmptyPartition | Kind::ArchivedObjects, _) => ("count(*)".into(), ""),
             (_, column) => (format!("\"$path\", {}", column.as_deref().unwrap_or("*")), " LIMIT 1000"),
         };
-        let test = |(key, value): (&Field, &String)| match &key.data_type {
-            _ if value == NULL_PARTITION => format!("{} IS NULL", sql::identifier(&key.name)),
-            DataType::String => format!("{} = {}", sql::identifier(&key.name), sql::literal(value)),
-            typed => format!("{} = CAST({} AS {})", sql::identifier(&key.name), sql::literal(value), typed.trino()),
+        let test = |(at, (key, value)): (usize, (&Field, &String))| {
+            let term = self.key_terms.get(at).cloned().unwrap_or_else(|| Some(sql::identifier(&key.name)))?;
+            Some(match &key.data_type {
+                _ if value == NULL_PARTITION => format!("{term} IS NULL"),
+                DataType::String => format!("{term} = {}", sql::literal(value)),
+                typed => format!("{term} = CAST({} AS {})", sql::literal(value), typed.trino()),
+            })
         };
-        let filter = partition
-            .map(|partition| format!(" WHERE {}", self.keys.iter().zip(&partition.values).map(test).join(" AND ")));
-        let relation = sql::relation(&self.table.database_name, &self.table.name);
-        format!("SELECT {list} FROM {relation}{}{limit}", filter.unwrap_or_default())
+        let values = self.keys.iter().zip(partition.iter().flat_map(|partition| &partition.values)).enumerate();
+        let tests: Vec<String> = values.filter(|(_, (_, value))| *value != NO_KEY).map(test).collect::<Option<_>>()?;
+        let filter = if tests.is_empty() { String::new() } else { format!(" WHERE {}", tests.join(" AND ")) };
+        Some(format!(
+            "SELECT {list} FROM {}{filter}{limit}",
+            sql::relation(&self.table.database_name, &self.table.name)
+        ))
     }
 }
 

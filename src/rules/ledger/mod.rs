@@ -50,6 +50,8 @@ pub struct Ledger<'a> {
     /// By path, the types that JSON partitions gave it, and where they were not of the declared family.
     json_types: Vec<(Choice, Vec<Arc<Partition>>)>,
     pub terrain: Terrain,
+    /// By key, the SQL that gives its value, if any does. Empty where the keys are columns.
+    pub key_terms: Vec<Option<String>>,
 }
 
 #[derive(Clone)]
@@ -68,8 +70,22 @@ impl<'a> Ledger<'a> {
         for_etl: bool,
     ) -> Self {
         let (totals, json_types) = (vec![Sight::default(); paths.all.len()], vec![Default::default(); paths.all.len()]);
-        let (order, causes, rows, terrain) = Default::default();
-        Self { catalog, table, columns, keys, paths, for_etl, order, causes, rows, totals, json_types, terrain }
+        let (order, causes, rows, terrain, key_terms) = Default::default();
+        Self {
+            catalog,
+            table,
+            columns,
+            keys,
+            paths,
+            for_etl,
+            order,
+            causes,
+            rows,
+            totals,
+            json_types,
+            terrain,
+            key_terms,
+        }
     }
 
     pub fn order(&self, example: Option<&[String]>) -> &Order {

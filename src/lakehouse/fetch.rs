@@ -1,0 +1,68 @@
+//! Reads a table's metadata files through the store, within a bound on memory.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use bytes::Bytes;
+use tokio::sync::{OnceCell, Semaphore, SemaphorePermit, oneshot};
+
+use super::{Result, Trouble};
+use crate::formats;
+use crate::service::Failure;
+use crate::store::{Object, Store, Uri};
+
+const MAX_FILE: u64 = 256 << 20;
+/// A table with more metadata than this waits for one of a few places.
+const LARGE: u64 = 2 << 20;
+
+static LARGE_TABLES: Semaphore = Semaphore::const_new(2);
+
+/// One table's. Its place is given up when the last clone is dropped.
+#[derive(Clone)]
+pub struct Fetcher {
+    pub store: Store,
+    weight: Arc<(AtomicU64, OnceCell<SemaphorePermit<'static>>)>,
+}
+
+impl Fetcher {
+    pub fn new(store: Store) -> Self {
+        Self { store, weight: Arc::default() }
+    }
+
+    /// Waits until the table may unpack so many more bytes of metadata.
+    pub async fn weigh(&self, bytes: u64) {
+        let (weight, place) = &*self.weight;
+        if weight.fetch_add(bytes, Relaxed) + bytes > LARGE {
+            place.get_or_init(|| async { LARGE_TABLES.acquire().await.expect("never closed") }).await;
+        }
+    }
+
+    pub async fn bytes(&self, at: &Uri, size: u64) -> Result<Bytes> {
+        if size > MAX_FILE {
+            return Err(Failure::Invalid.because(format!("{at} passes the limit of 256 MiB for metadata")).into());
+        }
+        self.weigh(size).await;
+        self.store.download(at.clone(), "", 0..size).bytes().await.map_err(|error| trouble_with(at, error))
+    }
+
+    /// A file whose size is not known.
+    pub async fn whole(&self, at: &Uri) -> Result<(Bytes, Object)> {
+        let object = self.store.head(at).await.map_err(|error| trouble_with(at, error))?;
+        Ok((self.bytes(at, object.size).await?, object))
+    }
+}
+
+fn trouble_with(at: &Uri, error: crate::service::Error) -> Trouble {
+    match error.failure {
+        Failure::NotFound => Trouble::Gone(at.clone()),
+        Failure::Halted => error.into(),
+        failure => failure.because(format!("cannot read {at}: {error}")).into(),
+    }
+}
+
+/// Decodes the file at `at` off the async threads. A panic costs only its table.
+pub async fn decode<T: Send + 'static>(at: &Uri, work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    let (done, result) = oneshot::channel();
+    rayon::spawn_fifo(move || drop(done.send(formats::guarded(work))));
+    result.await.ok().flatten().unwrap_or_else(|| Err(Trouble::undecodable(at)))
+}
