@@ -1,4 +1,4 @@
-//! From a table's record in the catalog to its report: classify, load, audit, remember.
+//! From a table's record in the catalog to its audit: classify, load, inspect.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -7,15 +7,16 @@ use super::lakehouse::SnapshotAudit;
 use super::partition::Context;
 use super::scope::Found;
 use super::table::{Audited, Subject, TableAudit};
+use super::{Obstacle, Outcome};
 use crate::catalog::Expression;
 use crate::config::{Config, Sample, TableSettings};
 use crate::lake::Lake;
-use crate::lakehouse::hudi::{self, Timeline};
+use crate::lakehouse::hudi::Timeline;
 use crate::layout::{Allowance, Share};
 use crate::repair::view::stale;
-use crate::report::{Coverage, Example, Finding, Kind, Status, TableReport};
-use crate::rules::{self, Ledger, Paths, Symptom};
-use crate::service::{Error, Failure};
+use crate::report::Status;
+use crate::rules::Paths;
+use crate::service::Failure;
 use crate::state::{State, TableMemory};
 use crate::table::{
     Definition, NULL_PARTITION, OWNER_MARK, Order, Storages, TableFormat, Unauditable, columns_of, entry_of,
@@ -40,35 +41,6 @@ pub struct Pass<'a> {
     pub keeps_details: bool,
     pub rotates: bool,
 }
-
-pub struct Outcome {
-    pub report: TableReport,
-    pub findings: Vec<Finding>,
-    /// A budget or a stop left it unfinished.
-    pub is_left_out: bool,
-}
-
-/// Why a table has no subject to audit.
-pub enum Obstacle {
-    Unauditable(Unauditable),
-    /// Its own metadata does not open, for Athena either.
-    Broken(Vec<(Symptom, Option<Example>)>),
-    Service(Error),
-}
-
-impl Obstacle {
-    /// For a `--partitions` expression that does not fit a table.
-    pub(super) fn of_filter(error: Error) -> Self {
-        match error.message.contains("a partition key") {
-            true => {
-                Self::Unauditable(Unauditable::Skipped(format!("it lacks a key that --partitions names ({error})")))
-            }
-            false => Self::Service(error),
-        }
-    }
-}
-
-pub(super) const COLD: &str = "its objects are old, in a class that charges for retrieval (pass --read-cold)";
 
 impl Auditor<'_> {
     pub fn settings(&self, table: &crate::catalog::model::Table) -> TableSettings {
@@ -109,7 +81,7 @@ impl Auditor<'_> {
         }
     }
 
-    async fn subject(&self, found: &Found) -> Result<Subject, Obstacle> {
+    pub(super) async fn subject(&self, found: &Found) -> Result<Subject, Obstacle> {
         self.admit(found)?;
         let skipped = |reason: String| Obstacle::Unauditable(Unauditable::Skipped(reason));
         let (catalog, mut raw) = (&self.lake.catalog, found.table.clone());
@@ -170,7 +142,7 @@ impl Auditor<'_> {
         self.inspect_with(subject, pass, only, None).await
     }
 
-    async fn inspect_with(
+    pub(super) async fn inspect_with(
         &self,
         subject: &Subject,
         pass: Pass<'_>,
@@ -203,45 +175,6 @@ impl Auditor<'_> {
             saw_metadata: false.into(),
         };
         (audit.run(only).await, context)
-    }
-
-    pub(super) fn outcome(&self, found: &Found, status: Status, reason: Option<String>) -> Outcome {
-        let (catalog, database, table) =
-            (self.catalog_of(&found.table), found.table.database_name.clone(), found.table.name.clone());
-        let report = TableReport {
-            catalog,
-            database,
-            table,
-            status,
-            reason,
-            coverage: Coverage::default(),
-            timeline: Vec::new(),
-        };
-        Outcome { report, findings: Vec::new(), is_left_out: false }
-    }
-
-    pub fn obstructed(&self, found: &Found, obstacle: Obstacle) -> Outcome {
-        match obstacle {
-            Obstacle::Unauditable(Unauditable::Skipped(reason)) => self.outcome(found, Status::Skipped, Some(reason)),
-            Obstacle::Unauditable(Unauditable::Invalid(defects)) => self
-                .obstructed(found, Obstacle::Broken(defects.iter().map(|defect| (defect.symptom(), None)).collect())),
-            Obstacle::Broken(symptoms) => {
-                let (paths, catalog) = (Paths::new(&[], &[]), self.catalog_of(&found.table));
-                let mut ledger = Ledger::new(&catalog, &found.table, &[], &[], &paths, false);
-                symptoms.into_iter().for_each(|(symptom, example)| ledger.note(symptom, None, example, true));
-                Outcome { findings: ledger.finish(None).findings, ..self.outcome(found, Status::Audited, None) }
-            }
-            Obstacle::Service(error) => match error.failure {
-                Failure::NotFound if !found.is_link => {
-                    self.outcome(found, Status::Skipped, Some("it was deleted during the run".into()))
-                }
-                Failure::NotFound | Failure::AlreadyExists => self.outcome(found, Status::Skipped, Some(error.message)),
-                Failure::Halted => {
-                    Outcome { is_left_out: true, ..self.outcome(found, Status::Partial, Some(error.message)) }
-                }
-                _ => self.outcome(found, Status::Failed, Some(self.lake.explain(&error))),
-            },
-        }
     }
 
     pub async fn audit(
@@ -282,22 +215,6 @@ impl Auditor<'_> {
         };
         outcome.findings.retain(|finding| !settings.ignores(finding.kind, finding.column.as_deref()));
         Ok(outcome)
-    }
-
-    /// Only a Hudi table has a timeline. The outer error is the state's.
-    async fn subject_and_timeline(
-        &self,
-        found: &Found,
-    ) -> anyhow::Result<Result<(Subject, Option<Timeline>), Obstacle>> {
-        Ok(match self.subject(found).await {
-            Ok(subject) if TableFormat::Hudi.is_named_by(&found.table) => {
-                match self.timeline(&found.table, &subject.definition.root).await? {
-                    Ok(timeline) => Ok((subject, Some(timeline))),
-                    Err(trouble) => Err(Obstacle::of_trouble(TableFormat::Hudi, trouble)),
-                }
-            }
-            other => other.map(|subject| (subject, None)),
-        })
     }
 
     /// Inspects a table with what the state remembers of it, and saves what was learned.
@@ -355,105 +272,5 @@ impl Auditor<'_> {
         }
         let loads = crate::etl::check_configured(self, found, subject, &audited).await;
         Ok(loads.add_to(self.conclude(found, subject, audited, settings).await))
-    }
-
-    async fn conclude_hudi(
-        &self,
-        found: &Found,
-        subject: &Subject,
-        mut audited: Audited,
-        settings: &TableSettings,
-    ) -> Outcome {
-        let findings = &mut audited.verdicts.findings;
-        findings.retain(|finding| !finding.column.iter().any(|column| column.starts_with(hudi::OWN_COLUMNS)));
-        findings.iter_mut().for_each(|finding| rules::lakehouse::leave_to_hudi(&mut finding.remedy));
-        let mut outcome = self.conclude(found, subject, audited, settings).await;
-        if let Some(reason) = self.unchecked_extras(found).filter(|_| outcome.report.status == Status::Audited) {
-            (outcome.report.status, outcome.report.reason) = (Status::Partial, Some(reason));
-        }
-        outcome
-    }
-
-    /// What is checked for a Hive table, but cannot be for one of another format.
-    pub(super) fn unchecked_extras(&self, found: &Found) -> Option<String> {
-        let table = TableFormat::of(&found.table)?.a_table();
-        if found.view.is_some() {
-            Some(format!("it has become {table}, so its corrective view is not checked. Drop the view"))
-        } else {
-            self.config.loads_from(&found.table).next().map(|_| format!("loads from {table} are not checked"))
-        }
-    }
-
-    pub async fn conclude(
-        &self,
-        found: &Found,
-        subject: &Subject,
-        audited: Audited,
-        settings: &TableSettings,
-    ) -> Outcome {
-        let Audited { verdicts, coverage, gap, has_logs, .. } = audited;
-        let (status, reason) = match &gap {
-            Some((error, count)) => {
-                let more = if *count > 1 { format!(" (and {} more)", count - 1) } else { String::new() };
-                let got_nowhere = coverage.objects_read == 0 && error.failure != Failure::Halted;
-                (if got_nowhere { Status::Failed } else { Status::Partial }, Some(self.lake.explain(error) + &more))
-            }
-            None if has_logs => {
-                (Status::Partial, Some("it has merge-on-read log files, whose rows are not checked".into()))
-            }
-            None if coverage.objects_cold > 0 && coverage.objects_read == 0 => {
-                (Status::Skipped, Some(format!("all of {COLD}")))
-            }
-            None if coverage.objects_cold > 0 && settings.sample.full => {
-                (Status::Partial, Some(format!("some of {COLD}")))
-            }
-            None => (Status::Audited, None),
-        };
-        let mut outcome = self.outcome(found, status, reason);
-        (outcome.report.coverage, outcome.report.timeline, outcome.findings) =
-            (coverage, verdicts.timeline, verdicts.findings);
-        outcome.is_left_out = gap.is_some_and(|(error, _)| error.failure == Failure::Halted);
-        self.mind_lake_formation(found, subject, &mut outcome).await;
-        outcome
-    }
-
-    /// Lake Formation silently leaves out the columns that we may not see. Only GetTable tells whether it
-    /// governs a table, so that is asked only when a finding would rest on the list being whole.
-    async fn mind_lake_formation(&self, found: &Found, subject: &Subject, outcome: &mut Outcome) {
-        let spec = subject.definition.storage.spec.as_ref().ok();
-        let by_position = spec.is_some_and(|spec| spec.format.by_position());
-        let hints_at_hidden = |finding: &Finding| {
-            matches!(finding.kind, Kind::UndeclaredColumn | Kind::ColumnOrder) || finding.evidence.renamed_to.is_some()
-        };
-        let is_regex = spec.is_some_and(|spec| matches!(&spec.format, crate::formats::Format::Pattern(pattern) if pattern.groups() > spec.columns.len()));
-        let is_about_column = |finding: &Finding| finding.column.is_some() && finding.kind != Kind::InvalidDefinition;
-        if !outcome.findings.iter().any(|finding| hints_at_hidden(finding) || is_regex && is_about_column(finding)) {
-            return;
-        }
-        match self.lake.catalog.table(&found.id).await {
-            Ok(table) if !table.is_registered_with_lake_formation && !found.table.is_registered_with_lake_formation => {
-            }
-            Err(error) if error.failure == Failure::NotFound => {
-                *outcome = self.obstructed(found, Obstacle::Service(error))
-            }
-            Err(error) if error.failure == Failure::Halted => {
-                outcome
-                    .findings
-                    .retain(|finding| !(hints_at_hidden(finding) || by_position && is_about_column(finding)));
-                (outcome.report.status, outcome.report.reason, outcome.is_left_out) =
-                    (Status::Partial, Some(error.message), true);
-            }
-            _ if by_position => {
-                outcome.findings.retain(|finding| !is_about_column(finding) && finding.kind != Kind::ColumnOrder);
-                outcome.report.status = Status::Partial;
-                outcome.report.reason = Some(
-                    "its files have more columns than Lake Formation may be showing, so their positions are unknown"
-                        .into(),
-                );
-            }
-            _ => outcome.findings.retain(|finding| {
-                finding.kind != Kind::UndeclaredColumn || finding.column.iter().any(|path| path.contains('.'))
-            }),
-        }
     }
 }

@@ -4,6 +4,7 @@ mod areas;
 mod auditor;
 mod groups;
 mod lakehouse;
+mod outcome;
 mod partition;
 mod planner;
 mod reader;
@@ -15,9 +16,10 @@ use std::collections::{HashMap, HashSet};
 use std::panic::AssertUnwindSafe;
 use std::time::Instant;
 
-pub use auditor::{Auditor, Obstacle, Outcome, Pass};
+pub use auditor::{Auditor, Pass};
 use chrono::{DateTime, Utc};
 use futures::{FutureExt, StreamExt, stream};
+pub use outcome::{Obstacle, Outcome};
 pub use shard::Shard;
 pub use table::{Audited, Detail, Subject};
 

@@ -32,6 +32,8 @@ pub enum Trouble {
     NoEntry(Uri),
     /// A file that the metadata names does not exist.
     Gone(Uri),
+    /// A Delta log lacks this commit, though it has earlier and later ones.
+    Gap(Uri),
     /// A metadata file is not in its format at all.
     Corrupt(Uri),
     Unsupported(String),
@@ -59,7 +61,9 @@ impl Trouble {
     /// For a caller that only wanted the schema.
     pub fn into_error(self) -> service::Error {
         match self {
-            Self::NoEntry(at) | Self::Gone(at) => Failure::NotFound.because(format!("{at} does not exist")),
+            Self::NoEntry(at) | Self::Gone(at) | Self::Gap(at) => {
+                Failure::NotFound.because(format!("{at} does not exist"))
+            }
             Self::Corrupt(at) => Failure::Invalid.because(format!("{at} is corrupt")),
             Self::Unsupported(why) => Failure::Invalid.because(why),
             Self::Service(error) => error,

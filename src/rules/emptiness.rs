@@ -1,5 +1,7 @@
 //! `all_null_column`, `missing_column` and `null_rate_shift`: a column's values, from partition to partition.
 
+use std::cmp::Reverse;
+
 use super::inspect::Path;
 use super::timeline::{Cell, Row};
 use super::{Sight, Symptom};
@@ -53,13 +55,26 @@ impl<'a> History<'a> {
         }
     }
 
+    /// The moment from which an added column's values most outnumber its blanks. Blanks before it are no news:
+    /// a compaction writes the column into old files too, and an update may fill it in one of them.
+    fn in_use_since(&self) -> u32 {
+        let (mut lead, mut best) = (0i64, None);
+        for row in self.rows.iter().rev() {
+            let cell = row.cells[self.at];
+            lead += i64::from(cell.has_values()) - i64::from(cell.is_blank());
+            best = best.max(cell.has_values().then_some((lead, Reverse(row.moment))));
+        }
+        best.map_or(u32::MAX, |(_, Reverse(moment))| moment)
+    }
+
     pub fn findings(&self) -> Found<'a> {
         let (filled, mut found) = (self.rows_where(Cell::has_values), Vec::new());
-        let (blank, absent) = (self.rows_where(Cell::is_blank), self.rows_where(|cell| cell == Cell::ABSENT));
-        // A compaction writes an added column into the old partitions' files too, where it is NULL.
-        let is_before_use =
-            |row: &&Row| self.path.is_added && filled.first().is_none_or(|first| row.moment <= first.moment);
-        let (unused, blank): (Vec<&Row>, Vec<&Row>) = blank.into_iter().partition(is_before_use);
+        let (mut blank, mut absent) = (self.rows_where(Cell::is_blank), self.rows_where(|cell| cell == Cell::ABSENT));
+        let mut unused = Vec::new();
+        if self.path.is_added {
+            let since = self.in_use_since();
+            unused.extend(blank.extract_if(.., |row| row.moment <= since).chain(absent.drain(..)));
+        }
         // Partitions from before the column was added have no say in whether it is sparse.
         let since = filled.iter().chain(&blank).map(|row| row.moment).min();
         let (older, absent): (Vec<&Row>, Vec<&Row>) =

@@ -57,6 +57,16 @@ pub fn broken_metadata(format: TableFormat, how: &str) -> Symptom {
         .remedy(Action::Writer, RESTORE)
 }
 
+/// Trino replays a log until a commit is missing, and takes that for its end.
+pub fn gap_in_log() -> Symptom {
+    Symptom::new(
+        Kind::UnreadableFile,
+        Impact::MissingRows,
+        "a commit is missing from its log, so later ones are not seen",
+    )
+    .remedy(Action::Writer, RESTORE)
+}
+
 /// `None` for a file that queries can read.
 pub fn lost_file(format: TableFormat, condition: Condition) -> Option<Symptom> {
     let (kind, message, summary) = match condition {
@@ -73,11 +83,22 @@ pub fn lost_file(format: TableFormat, condition: Condition) -> Option<Symptom> {
     Some(Symptom { count: Some(1), ..Symptom::fails(kind, error, message) }.remedy(Action::Writer, summary))
 }
 
-/// `dead` is how many files Athena reads that the table no longer has.
-pub fn registered_as_plain(format: TableFormat, declared: &str, dead: u64, has_deletes: bool) -> Symptom {
-    let (impact, consequence) = match dead > 0 || has_deletes {
-        true => (Impact::WrongValue, "so queries return rows that were deleted or replaced"),
-        false => (Impact::None, "so queries will return old rows once any are deleted or rewritten"),
+/// What comes of reading a table format's folder as plain files.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Harm {
+    NoneYet,
+    /// Of so many dead files, or else of rows that delete files name.
+    OldRows {
+        dead: u64,
+    },
+    ReadsMetadata,
+}
+
+pub fn registered_as_plain(format: TableFormat, declared: &str, harm: Harm) -> Symptom {
+    let (impact, dead, consequence) = match harm {
+        Harm::NoneYet => (Impact::None, 0, "so queries will return old rows once any are deleted or rewritten"),
+        Harm::OldRows { dead } => (Impact::WrongValue, dead, "so queries return rows that were deleted or replaced"),
+        Harm::ReadsMetadata => (Impact::QueryFails, 0, "so queries take its metadata files for data"),
     };
     let message = format!("its folder is {}'s, but is registered as plain {declared}, {consequence}", format.a_table());
     Symptom { count: Some(dead).filter(|dead| *dead > 0), ..Symptom::new(Kind::FormatMismatch, impact, message) }

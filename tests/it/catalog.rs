@@ -123,7 +123,8 @@ async fn what_cannot_be_audited_is_skipped_with_its_reason() {
     for (table, reason) in [
         (view, "view"),
         (jdbc, "not on S3"),
-        (csv("n int").parameter("spark.sql.sources.provider", "hudi"), "Hudi"),
+        (csv("n int").parameter("transactional", "true"), "Hive ACID"),
+        (csv("n int").parameter("metadata_location", "s3://a--table-s3/m.json"), "S3 table buckets"),
         (table("com.amazon.ionhiveserde.IonHiveSerDe", "n int"), "IonHiveSerDe"),
     ] {
         let world = World::new();

@@ -2,11 +2,14 @@
 
 mod binary;
 mod catalog;
+mod delta;
 mod failures;
 mod fix;
 mod formats;
 mod founding;
 mod generated;
+mod hudi;
+mod iceberg;
 mod infer;
 mod limits;
 mod listing;

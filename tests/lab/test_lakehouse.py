@@ -182,13 +182,15 @@ def test_a_delta_checkpoint_stands_for_the_commits_before_it(as_json):
         "DELETE FROM @ WHERE id = 1",
         "ALTER TABLE @ ADD COLUMN late int",
         "UPDATE @ SET note = NULL WHERE id = 5",
+        "DELETE FROM @ WHERE id = 3",
     )
-    commits = [key for key in table.keys("t/_delta_log/0") if key.endswith(".json")]
-    assert any(key.endswith("4.checkpoint.parquet") for key in table.keys())
-    for key in commits[:4]:
+    log = table.keys("t/_delta_log/0")
+    checkpoint = max(key for key in log if key.endswith(".checkpoint.parquet"))
+    for key in log[: log.index(checkpoint)]:
         kit.s3.delete_object(Bucket=table.database, Key=key)
     assert table.reported_empty() == table.empty_in_trino() >= {("note", "dt=3"), ("note", "dt=4")}
     assert problems(table.audit()) == {("warning", "all_null_column", "note")}
+    assert table.audit()["tables"][0]["coverage"]["objects_read"] == 0
 
 
 @pytest.mark.parametrize("catalog", CATALOGS)
@@ -214,6 +216,7 @@ def test_a_live_file_that_is_gone_is_an_error_and_a_dead_one_is_nothing(catalog,
         ("iceberg", "/snap-", "unreadable_file"),
         ("iceberg", "-m0.avro", "unreadable_file"),
         ("delta", "_delta_log", "invalid_definition"),
+        ("delta", "00.json", "unreadable_file"),
         ("delta", "01.json", "unreadable_file"),
     ],
 )
@@ -227,7 +230,8 @@ def test_metadata_that_is_gone(catalog, part, kind, tmp_path):
         assert problems(table.audit(*args)) == {("error", kind, None)}
     if catalog == "delta":
         table.sql("CALL system.flush_metadata_cache()")
-    assert table.fails_in_trino()
+    [impact] = [finding["impact"] for finding in table.audit()["findings"]]
+    assert impact == ("query_fails" if table.fails_in_trino() else "missing_rows")
 
 
 @pytest.mark.parametrize("catalog", CATALOGS)

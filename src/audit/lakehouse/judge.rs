@@ -80,7 +80,8 @@ impl Examined {
                 _ if tally.is_open() => (0, 0, true),
                 _ => (0, self.rows, false),
             };
-            sights.push(Sight { slots, values, is_rough, present: true, ..Sight::default() });
+            let present = tally.slots > 0 || tally.has_unknown;
+            sights.push(Sight { slots, values, is_rough, present, ..Sight::default() });
         }
         sights
     }

@@ -1,5 +1,6 @@
 //! Tables that have metadata of their own: Iceberg, Delta Lake and Hudi, and plain tables over their folders.
 
+mod hudi;
 mod judge;
 mod naming;
 mod plain;
@@ -8,10 +9,10 @@ mod snapshot;
 
 pub use snapshot::SnapshotAudit;
 
+use super::scope::Found;
 use super::{Auditor, Obstacle};
 use crate::catalog::model::Table;
-use crate::lakehouse::hudi::Timeline;
-use crate::lakehouse::{self, Fetcher, Trouble};
+use crate::lakehouse::{Fetcher, Trouble};
 use crate::report::Example;
 use crate::rules;
 use crate::service::Failure;
@@ -25,6 +26,7 @@ impl Obstacle {
         match trouble {
             Trouble::NoEntry(at) => broken(rules::lakehouse::no_entry(format), at),
             Trouble::Gone(at) => broken(rules::lakehouse::broken_metadata(format, "no longer exists"), at),
+            Trouble::Gap(at) => broken(rules::lakehouse::gap_in_log(), at),
             Trouble::Corrupt(at) => broken(rules::lakehouse::broken_metadata(format, "is corrupt"), at),
             Trouble::Unsupported(why) => Self::Unauditable(Unauditable::Skipped(why)),
             // It is a bucket that is missing, not the table.
@@ -54,14 +56,13 @@ impl Auditor<'_> {
         }
     }
 
-    /// A Hudi table's. The outer error is the state's, and ends the run.
-    pub(super) async fn timeline(&self, table: &Table, root: &Uri) -> anyhow::Result<lakehouse::Result<Timeline>> {
-        let fetcher = self.fetcher(table);
-        let known = self.recall(table, &fetcher).await?.replacements;
-        let timeline = Timeline::load(&fetcher, root, &known).await;
-        if let Some(Timeline { replacements, .. }) = timeline.as_ref().ok().filter(|own| own.replacements != known) {
-            self.remember(table, &SnapshotMemory { replacements: replacements.clone(), ..Default::default() }).await;
+    /// What is checked for a Hive table, but cannot be for one of another format.
+    fn unchecked_extras(&self, found: &Found) -> Option<String> {
+        let table = TableFormat::of(&found.table)?.a_table();
+        if found.view.is_some() {
+            Some(format!("it has become {table}, so its corrective view is not checked. Drop the view"))
+        } else {
+            self.config.loads_from(&found.table).next().map(|_| format!("loads from {table} are not checked"))
         }
-        Ok(timeline)
     }
 }

@@ -9,7 +9,8 @@ use crate::audit::{Audited, Auditor, Subject};
 use crate::catalog::model::Table;
 use crate::lakehouse::{self, Trouble, discover, hudi, path_of};
 use crate::layout::{after_all, hidden_folder, is_read};
-use crate::report::{Example, Impact, Severity};
+use crate::report::{Example, Finding, Kind, Severity};
+use crate::rules::lakehouse::Harm;
 use crate::rules::{self, Ledger, Paths};
 use crate::service::{Failure, Result};
 use crate::state::SnapshotMemory;
@@ -97,7 +98,7 @@ impl Auditor<'_> {
         Ok(Ok(leftovers))
     }
 
-    /// If the folder is such a table's, that is the one cause of whatever else was found.
+    /// Adds the finding, if the folder is such a table's.
     pub(in crate::audit) async fn check_plain(&self, subject: &Subject, audited: &mut Audited) -> anyhow::Result<()> {
         let (table, store) = (&subject.definition, self.fetcher(&subject.definition.raw).store);
         let listed = async {
@@ -109,6 +110,7 @@ impl Auditor<'_> {
             Ok(None) => return Ok(()),
             Err(error) => return Ok(audited.miss(error)),
         };
+        let reads_metadata = objects.iter().any(|object| lakehouse::is_sign(&object.key[table.root.key.len()..]));
         let Leftovers { dead, has_deletes, is_taken_over } = match self.leftovers(&table.raw, &owner, objects).await? {
             Ok(leftovers) => leftovers,
             Err(Trouble::Service(error)) if error.failure != Failure::Invalid => return Ok(audited.miss(error)),
@@ -116,21 +118,27 @@ impl Auditor<'_> {
             Err(_) => return Ok(()),
         };
         let Some(spec) = table.storage.spec.as_ref().ok().filter(|_| !is_taken_over) else { return Ok(()) };
-        let mut symptom =
-            rules::lakehouse::registered_as_plain(owner.0, spec.format.name(), dead.len() as u64, has_deletes);
-        let effects = std::mem::take(&mut audited.verdicts.findings);
-        if let Some(worst) =
-            effects.iter().filter(|own| own.impact > symptom.impact.max(Impact::EtlBreaks)).max_by_key(|own| own.impact)
-        {
-            (symptom.severity, symptom.impact) = (Severity::Error, worst.impact);
+        let harm = match dead.len() as u64 {
+            _ if reads_metadata => Harm::ReadsMetadata,
+            0 if !has_deletes => Harm::NoneYet,
+            dead => Harm::OldRows { dead },
+        };
+        let (paths, catalog) = (Paths::new(&[], &[]), self.catalog_of(&table.raw));
+        let (mut ledger, findings) =
+            (Ledger::new(&catalog, &table.raw, &[], &[], &paths, false), &mut audited.verdicts.findings);
+        let symptom = rules::lakehouse::registered_as_plain(owner.0, spec.format.name(), harm);
+        let example = dead.first().map_or_else(|| Example::at(&owner.1), Example::of);
+        ledger.note(symptom, None, Some(example), is_whole || harm != Harm::NoneYet);
+        let mut finding = ledger.finish(None).findings.remove(0);
+        // Whatever else was found in the files may come of the dead ones.
+        let is_effect =
+            |own: &mut Finding| own.id == finding.id || harm != Harm::NoneYet && own.kind != Kind::InvalidDefinition;
+        let errors = findings.extract_if(.., is_effect).filter(|own| own.severity == Severity::Error).collect_vec();
+        if let Some(worst) = errors.iter().map(|own| own.impact).max() {
+            (finding.severity, finding.impact) = (Severity::Error, worst.max(finding.impact));
         }
-        let (paths, catalog, is_proven) =
-            (Paths::new(&[], &[]), self.catalog_of(&table.raw), is_whole || !dead.is_empty());
-        let mut ledger = Ledger::new(&catalog, &table.raw, &[], &[], &paths, false);
-        ledger.note(symptom, None, Some(dead.first().map_or_else(|| Example::at(&owner.1), Example::of)), is_proven);
-        audited.verdicts = ledger.finish(None);
-        let errors = effects.into_iter().filter(|own| own.severity == Severity::Error).map(|own| own.message);
-        audited.verdicts.findings[0].evidence.also = errors.unique().take(5).collect();
+        finding.evidence.also = errors.into_iter().map(|own| own.message).unique().take(5).collect();
+        findings.push(finding);
         Ok(())
     }
 }

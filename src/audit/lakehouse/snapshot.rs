@@ -4,6 +4,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::judge::{Judge, Judgement};
 use super::naming;
+use crate::audit::outcome::COLD;
 use crate::audit::scope::Found;
 use crate::audit::table::{DAY, QUIET_AFTER, TURNS};
 use crate::audit::{Auditor, Obstacle, Outcome};
@@ -158,7 +159,7 @@ impl<'a> SnapshotAudit<'a> {
         *must_save |= (&probed, &lost, is_settled) != (&memory.probed, &memory.lost, memory.is_settled);
         (memory.probed, memory.lost, memory.is_settled) = (probed, lost, is_settled);
         let is_cold = coverage.objects_cold > 0 && auditor.settings(&found.table).sample.full;
-        let cold = is_cold.then(|| format!("some of {}", crate::audit::auditor::COLD));
+        let cold = is_cold.then(|| format!("some of {}", COLD));
         let reason = gap.as_ref().map(|error| auditor.lake.explain(error)).or(cold).or(auditor.unchecked_extras(found));
         let mut outcome =
             auditor.outcome(found, if reason.is_some() { Status::Partial } else { Status::Audited }, reason);

@@ -49,7 +49,11 @@ impl StoreEngine {
                 self.trouble(*source)
             }
             (_, Error::EmptyLog) => Trouble::NoEntry(log),
-            (_, Error::MissingVersion(version)) => Trouble::Gone(log.join(&format!("{version:020}.json"))),
+            (_, Error::MissingVersion(version)) => {
+                let commit = log.join(&format!("{version:020}.json"));
+                let has_earlier = seen.listed.keys().next().is_some_and(|first| *first < commit.key);
+                if has_earlier { Trouble::Gap(commit) } else { Trouble::Gone(commit) }
+            }
             (_, Error::Unsupported(what) | Error::MaxCatalogVersion(what)) => {
                 Trouble::Unsupported(format!("its Delta protocol is not supported: {what}"))
             }

@@ -4,6 +4,7 @@ mod catalog;
 mod desk;
 mod faults;
 mod files;
+pub mod iceberg;
 mod store;
 
 use std::collections::HashMap;
