@@ -3,6 +3,7 @@
 use super::scope::Found;
 use super::{Audited, Auditor, Subject};
 use crate::config::TableSettings;
+use crate::formats::{Format, ReadSpec};
 use crate::report::{Coverage, Example, Finding, Kind, Status, TableReport};
 use crate::rules::{Ledger, Paths, Symptom};
 use crate::service::{Error, Failure};
@@ -106,19 +107,20 @@ impl Auditor<'_> {
         (outcome.report.coverage, outcome.report.timeline, outcome.findings) =
             (coverage, verdicts.timeline, verdicts.findings);
         outcome.is_left_out = gap.is_some_and(|(error, _)| error.failure == Failure::Halted);
-        self.mind_lake_formation(found, subject, &mut outcome).await;
+        self.mind_lake_formation(found, subject.definition.storage.spec.as_ref().ok(), &mut outcome).await;
         outcome
     }
 
     /// Lake Formation silently leaves out the columns that we may not see. Only GetTable tells whether it
     /// governs a table, so that is asked only when a finding would rest on the list being whole.
-    async fn mind_lake_formation(&self, found: &Found, subject: &Subject, outcome: &mut Outcome) {
-        let spec = subject.definition.storage.spec.as_ref().ok();
+    pub(super) async fn mind_lake_formation(&self, found: &Found, spec: Option<&ReadSpec>, outcome: &mut Outcome) {
         let by_position = spec.is_some_and(|spec| spec.format.by_position());
         let hints_at_hidden = |finding: &Finding| {
             matches!(finding.kind, Kind::UndeclaredColumn | Kind::ColumnOrder) || finding.evidence.renamed_to.is_some()
         };
-        let is_regex = spec.is_some_and(|spec| matches!(&spec.format, crate::formats::Format::Pattern(pattern) if pattern.groups() > spec.columns.len()));
+        let is_regex = spec.is_some_and(
+            |spec| matches!(&spec.format, Format::Pattern(pattern) if pattern.groups() > spec.columns.len()),
+        );
         let is_about_column = |finding: &Finding| finding.column.is_some() && finding.kind != Kind::InvalidDefinition;
         if !outcome.findings.iter().any(|finding| hints_at_hidden(finding) || is_regex && is_about_column(finding)) {
             return;

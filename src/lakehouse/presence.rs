@@ -12,6 +12,7 @@ use crate::store::{Listing, Object, Store, Tier, Uri};
 
 /// Files that one run of listings covers.
 const RUN: usize = 2500;
+const PAGE: usize = 1000;
 const PARALLEL: usize = 8;
 /// Once so many files of a run have been confirmed as missing, its listing is believed.
 const CONFIRMED: usize = 3;
@@ -73,7 +74,7 @@ impl Check<'_> {
             let is_watched = || run.iter().any(|file| self.watched.contains(&file.path));
             let is_due = *number == 0 || !self.share.is_spent() || run[0].role == Role::Metadata || is_watched();
             // Charged in advance, or all runs would start before any had spent the share.
-            (0..run.len().div_ceil(1000)).filter(|_| is_due).for_each(|_| self.share.charge(Request::S3List, 0));
+            (0..run.len().div_ceil(PAGE)).filter(|_| is_due).for_each(|_| self.share.charge(Request::S3List, 0));
             is_due
         };
         let due = runs.into_iter().enumerate().filter(is_due).map(|(_, run)| self.list(run));
@@ -93,10 +94,13 @@ impl Check<'_> {
         let (first, last) = (&places[0], &places[places.len() - 1]);
         let common = first.key.bytes().zip(last.key.bytes()).take_while(|(a, b)| a == b).count();
         let mut listing = Listing::of(first.with_key(&first.key[..first.key.floor_char_boundary(common)]));
-        let (mut odd, mut next, mut confirmed) = (Vec::new(), 0, 0);
+        let (mut odd, mut next, mut confirmed, mut prepaid) = (Vec::new(), 0, 0, 0..files.len().div_ceil(PAGE));
         while let Some(ahead) = places.get(next) {
             if *just_before(&ahead.key) > *listing.start_after {
                 (listing.start_after, listing.token) = (just_before(&ahead.key).into(), None);
+            }
+            if prepaid.next().is_none() {
+                self.share.charge(Request::S3List, 0);
             }
             let page = self.store.list(&listing).await?;
             if let Some(last) = page.objects.last() {

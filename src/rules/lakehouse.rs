@@ -1,7 +1,9 @@
 //! What can be wrong between Glue and an Iceberg, Delta or Hudi table, or between such a table and its files.
 
+use std::collections::BTreeMap;
+
 use super::Symptom;
-use crate::catalog::model::Table;
+use crate::catalog::model::{self, Table};
 use crate::lakehouse::presence::Condition;
 use crate::lakehouse::{Column, Shape};
 use crate::report::{Action, Impact, Kind, Remedy};
@@ -117,8 +119,11 @@ pub fn leave_to_hudi(remedy: &mut Remedy) {
 
 /// Where Glue's copy of the schema differs from the table's own. Athena reads only the table's own.
 pub fn stale_copy(table: &Table, own: &[Column]) -> Vec<Symptom> {
-    let is_current = |column: &&crate::catalog::model::Column| {
-        column.parameters.get("iceberg.field.current").is_none_or(|value| !value.eq_ignore_ascii_case("false"))
+    let is_current = |column: &&model::Column| {
+        let parameter = |key| column.parameters.get(key);
+        // Dropped columns linger, and Iceberg 0.13 listed nested and partition fields as columns too.
+        parameter("iceberg.field.current").is_none_or(|value| !value.eq_ignore_ascii_case("false"))
+            && parameter("iceberg.field.usage").is_none_or(|usage| usage == "schema-column")
     };
     let copied: Vec<_> = table.columns().iter().filter(is_current).collect();
     let is_placeholder =
@@ -127,7 +132,7 @@ pub fn stale_copy(table: &Table, own: &[Column]) -> Vec<Symptom> {
         return Vec::new();
     }
     // A type that does not parse is one that Glue has no name for, and stands as an empty union.
-    let field = |column: &crate::catalog::model::Column| {
+    let field = |column: &model::Column| {
         let parsed = column.r#type.as_deref().and_then(|text| text.parse().ok());
         Field::new(&column.name, parsed.unwrap_or(DataType::Union(Vec::new())))
     };
@@ -143,7 +148,7 @@ fn out_of_step(kind: Kind, path: &str, how: &str) -> Symptom {
 }
 
 fn compare_fields(parent: &str, copy: &[Field], own: &[Column], found: &mut Vec<Symptom>) {
-    let mut copy: std::collections::BTreeMap<&str, &Field> = copy.iter().map(|field| (&*field.name, field)).collect();
+    let mut copy: BTreeMap<&str, &Field> = copy.iter().map(|field| (&*field.name, field)).collect();
     for column in own {
         let path = field_path(parent, &column.name);
         match copy.remove(&*column.name.to_lowercase()) {

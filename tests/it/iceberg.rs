@@ -193,3 +193,29 @@ async fn columns_that_linger_in_glues_copy_are_no_drift() {
     world.create(&table);
     world.check(&[EMPTY_ON_3]).await;
 }
+
+#[tokio::test]
+async fn a_column_that_lake_formation_may_be_hiding_is_not_missed() {
+    let world = World::new();
+    let mut table = three_days(&world, 0).await.record();
+    table.storage().columns.remove(0);
+    world.create(&table);
+    world.check(&[EMPTY_ON_3, "warning undeclared_column id"]).await;
+    table.0.is_registered_with_lake_formation = true;
+    world.create(&table);
+    world.check(&[EMPTY_ON_3]).await;
+}
+
+#[tokio::test]
+async fn a_run_that_cannot_list_all_files_lists_others_on_other_days() {
+    let (mut world, mut table) = (World::new().with_state().with_config("sample.usd = 0.000001"), Iceberg::default());
+    table.commit(&world, (0..2501).map(|at| data_file("1", &format!("{at:04}"), 0))).await;
+    world.store.remove("t/data/dt=1/2500");
+    let mut found = Vec::new();
+    for days in 0..40 {
+        world.days_later = days * 7 + days % 7;
+        found.push(world.audit().await.findings.len());
+        assert!(world.store.take_requests().lists <= 9);
+    }
+    assert!(found.is_sorted() && found.last() == Some(&1), "{found:?}");
+}

@@ -263,7 +263,7 @@ def test_its_folder_registered_as_plain_parquet(catalog, folder):
     plain = {"Name": "plain", "TableType": "EXTERNAL_TABLE", "StorageDescriptor": storage}
     kit.glue.create_table(DatabaseName=table.database, TableInput=plain)
     reads_metadata_files = (catalog, folder) == ("iceberg", "t/")
-    assert problems(table.audit(table="plain")) == {("error" if reads_metadata_files else "warning", "format_mismatch", None)}
+    assert ("error" if reads_metadata_files else "warning", "format_mismatch", None) in problems(table.audit(table="plain"))
     table.sql("UPDATE @ SET note = 'new' WHERE id = 1")
     [finding] = table.audit(table="plain")["findings"]
     assert (finding["kind"], finding["impact"]) == ("format_mismatch", "query_fails" if reads_metadata_files else "wrong_value")

@@ -62,6 +62,7 @@ impl<'a> SnapshotAudit<'a> {
                 auditor.obstructed(found, obstacle)
             }
         };
+        auditor.mind_lake_formation(found, None, &mut outcome).await;
         if audit.must_save {
             auditor.remember(&found.table, &audit.memory).await;
         }

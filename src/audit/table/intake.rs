@@ -71,7 +71,10 @@ impl Progress<'_> {
             } else {
                 // The outer folder's listing did not get to it.
                 match layout::first_page(store, share, &at.with_key(partition.prefix())).await {
-                    Ok((own, complete)) => self.schedule(partition.clone(), own, complete).await,
+                    Ok((mut own, complete)) => {
+                        self.audit.timeline.inspect(|timeline| _ = timeline.keep_latest(&mut own, complete));
+                        self.schedule(partition.clone(), own, complete).await
+                    }
                     Err(error) => {
                         self.miss(error);
                         self.schedule(partition.clone(), Vec::new(), false).await;

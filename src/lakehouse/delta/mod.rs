@@ -25,6 +25,10 @@ pub fn is_commit(key: &str) -> bool {
     version.is_some_and(|digits| digits.len() == 20 && digits.bytes().all(|byte| byte.is_ascii_digit()))
 }
 
+fn commit_at(root: &Uri, version: u64) -> Uri {
+    root.join(&format!("{LOG}{version:020}.json"))
+}
+
 /// The ETag tells a table from another that was made in its place.
 fn version_of(commit: &Object) -> String {
     format!("{} {}", commit.key.rsplit('/').next().unwrap_or_default(), commit.etag)
@@ -42,6 +46,7 @@ impl StoreEngine {
     /// What an error of the kernel's comes to. Its words are shown only where they name a feature.
     fn trouble(&self, error: Error) -> Trouble {
         let (mut seen, log) = (self.seen.lock().unwrap(), self.root.join(LOG));
+        let first = commit_at(&self.root, 0);
         match (seen.trouble.take(), error) {
             (Some(trouble), _) => trouble,
             (_, Error::Backtraced { source, .. }) => {
@@ -50,12 +55,15 @@ impl StoreEngine {
             }
             (_, Error::EmptyLog) => Trouble::NoEntry(log),
             (_, Error::MissingVersion(version)) => {
-                let commit = log.join(&format!("{version:020}.json"));
-                let has_earlier = seen.listed.keys().next().is_some_and(|first| *first < commit.key);
+                let commit = commit_at(&self.root, version);
+                let has_earlier = seen.listed.keys().next().is_some_and(|oldest| *oldest < commit.key);
                 if has_earlier { Trouble::Gap(commit) } else { Trouble::Gone(commit) }
             }
             (_, Error::Unsupported(what) | Error::MaxCatalogVersion(what)) => {
                 Trouble::Unsupported(format!("its Delta protocol is not supported: {what}"))
+            }
+            _ if !seen.listed.keys().any(|key| key.contains(".checkpoint.") || *key == first.key) => {
+                Trouble::Gone(first)
             }
             _ => Trouble::undecodable(&log),
         }
@@ -117,7 +125,7 @@ fn replay(engine: &StoreEngine, earlier: Option<&[Column]>) -> Result<Snapshot> 
         collector.add(selected.map_err(|error| engine.trouble(error))?)?;
     }
     let (manifests, seen) = (vec![collector.finish()], engine.seen.lock().unwrap());
-    let commit = seen.listed.get(&root.join(&format!("{LOG}{:020}.json", latest.version())).key);
+    let commit = seen.listed.get(&commit_at(root, latest.version()).key);
     let support = seen.read.iter().map(|(key, size)| File::metadata(path_of(&root.with_key(key), root), *size));
     Ok(Snapshot {
         version: commit.map(version_of).unwrap_or_default(),

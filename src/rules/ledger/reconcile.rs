@@ -66,7 +66,9 @@ impl Ledger<'_> {
             self.causes.iter_mut().filter(|((kind, _), _)| matches!(kind, Kind::MissingColumn | Kind::AllNullColumn));
         for ((_, column), causes) in lacking.filter(|_| !undeclared.is_empty()) {
             let here = places(causes);
-            let siblings = undeclared.iter().filter(|(other, there)| parent(other) == parent(column) && *there == here);
+            let siblings = undeclared
+                .iter()
+                .filter(|(other, there)| other != column && parent(other) == parent(column) && *there == here);
             let likeness = |other: &str| strsim::jaro_winkler(other, column.as_deref().unwrap_or_default());
             let siblings = siblings.filter_map(|(other, _)| other.as_deref()).collect_vec();
             let best = siblings.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
