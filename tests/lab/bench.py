@@ -1,199 +1,138 @@
-"""Times a gluedrift binary beside its peers, on a generated lake with planted all-null columns.
+"""Times a gluedrift binary beside its peers, on a generated lake with planted faults.
 
-    lab py bench.py WORKLOAD [BINARY] [--seed N] [--scale X] [--faults RATE] [--no-peers]
+    lab py bench.py WORKLOAD [BINARY] [--seed N] [--scale X] [--faults RATE] [--rerun] [--runs N] [--no-peers]
 
-Every request waits 20 ms, as S3 makes it. A run that misses a planted finding, or raises an error on
-this otherwise healthy lake, counts as failed. The seed changes the columns, the values and the plants.
+WORKLOAD is a name, several with commas between, or `all`. Each run goes to stderr, and then the tables of
+docs/performance.md to stdout. Every request waits 20 ms, as S3 makes it. A run that misses a planted fault, or
+finds one that is not there, ends the benchmark. The seed changes the columns, the values and the plants.
 """
 
 import argparse
-import gzip
-import io
 import json
-import multiprocessing
 import os
-import random
-import socket
 import subprocess
 import sys
 import tempfile
-import urllib.request
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from random import Random
 
-import kit
-import pyarrow as pa
-import pyarrow.parquet
 import simlake
+from bench_scene import Scene
+from bench_timing import LATENCY, Run, measure, median
+from bench_workloads import WORKLOADS, Goals, Workload
 
-LATENCY = 0.02
 HERE = Path(__file__).parent
-TIME = "/usr/bin/time"  # GNU time: unlike a child of this process, its child does not inherit the lake's memory
-
-
-@dataclass(frozen=True)
-class Workload:
-    format: str
-    tables: int
-    partitions: int
-    files: int
-    columns: int
-    rows: int
-    peers: tuple[str, ...]
-    speedup: float  # the goal, over the fastest peer
-    gzipped: bool = False
-    sampled: bool = False  # audited with default flags, and judged by its requests
-
-
-WORKLOADS = {
-    "parquet": Workload("parquet", 20, 100, 2, 40, 4000, ("duckdb", "pyarrow"), 5),
-    "csv": Workload("csv", 1, 40, 1, 16, 120_000, ("duckdb", "polars"), 2.5),
-    "json": Workload("json", 1, 40, 1, 16, 60_000, ("duckdb", "polars"), 2),
-    "json-gz": Workload("json", 1, 2000, 1, 16, 1000, ("duckdb", "polars"), 2, gzipped=True),
-    "catalog": Workload("parquet", 2, 50_000, 1, 20, 40, (), 0),
-    "logs": Workload("json", 1, 100, 20_000, 16, 200, (), 0, gzipped=True, sampled=True),
-}
 MEMORY_MIB, SCALED_UP_MEMORY_MIB = 256, 512
-
-VALUES = {
-    "bigint": lambda r: r.randrange(10 ** r.randint(1, 12)),
-    "double": lambda r: r.randrange(10**7) / 100 + 0.005,
-    "string": lambda r: "w" + "".join(r.choices("abcdefghijklmnop qrstuvwxyz", k=r.randint(3, 30))),
-    "boolean": lambda r: r.random() < 0.5,
-    "date": lambda r: f"2026-{r.randint(1, 12):02}-{r.randint(1, 28):02}",
-    "timestamp": lambda r: (
-        f"2026-05-{r.randint(1, 28):02} {r.randrange(24):02}:{r.randrange(60):02}:{r.randrange(60):02}"
-    ),
-}
-ARROW = {"bigint": pa.int64(), "double": pa.float64(), "string": pa.string(), "boolean": pa.bool_()}
-ARROW |= {"date": pa.date32(), "timestamp": pa.timestamp("ms")}
-
-
-def encode(work: Workload, types: dict[str, str], data: dict[str, list]) -> bytes:
-    if work.format == "parquet":
-        out = io.BytesIO()
-        table = pa.table({name: pa.array(data[name]).cast(ARROW[kind]) for name, kind in types.items()})
-        pa.parquet.write_table(table, out, row_group_size=work.rows // 4)
-        return out.getvalue()
-    rows = zip(*data.values(), strict=True)
-    if work.format == "csv":
-        lines = (",".join("" if value is None else str(value).lower() for value in row) for row in rows)
-    else:
-        lines = (json.dumps(dict(zip(data, row, strict=True)), separators=(",", ":")) for row in rows)
-    body = "".join(line + "\n" for line in lines).encode()
-    return gzip.compress(body) if work.gzipped else body
-
-
-def generate(work: Workload, seed: int, scale: float) -> tuple[simlake.Lake, dict, set]:
-    r = random.Random(seed)
-    kinds = r.sample(list(VALUES) * work.columns, work.columns - 1) + ["bigint"]
-    types = {f"{kind}_{n}": kind for n, kind in enumerate(kinds)}
-    pools = {kind: [make(r) for _ in range(5000)] + [None] * 100 for kind, make in VALUES.items()}
-    data = {name: r.choices(pools[kind], k=work.rows) for name, kind in types.items()}
-    blank = list(types)[-1]
-    healthy, planted = encode(work, types, data), encode(work, types, data | {blank: [None] * work.rows})
-    form = {"parquet": kit.PARQUET, "csv": kit.LAZY, "json": kit.OPENX}[work.format]
-    lake, plants = simlake.Lake(), set()
-    for table in (f"t{n}" for n in range(work.tables)):
-        storage = kit.descriptor(form, ";".join(map(" ".join, types.items())), f"s3://bench/{table}/")
-        lake.tables[table] = {
-            "Name": table, "DatabaseName": "bench", "TableType": "EXTERNAL_TABLE", "VersionId": "1",
-            "PartitionKeys": kit.parse_columns("dt string"), "StorageDescriptor": storage, "Parameters": {},
-        }  # fmt: skip
-        values = lake.partitions[table] = [f"p{n:07}" for n in range(round(work.partitions * scale))]
-        chosen = set(r.sample(values, 2))
-        plants |= {(table, blank, f"dt={value}") for value in chosen}
-        for value in values:
-            for n in range(work.files):
-                key = f"{table}/dt={value}/part-{n}.{work.format}" + ".gz" * work.gzipped
-                lake.objects[key] = planted if value in chosen else healthy
-    return lake, dict.fromkeys(lake.tables, types), plants
+PEER_NAMES = {"duckdb": "DuckDB", "polars": "Polars", "pyarrow": "PyArrow"}
 
 
 @dataclass
-class Run:
-    output: str
-    seconds: float
-    mib: float
-    requests: dict
-    cpu: float
+class Result:
+    name: str
+    lake: str
+    ours: Run
+    goal: float = 0
+    peer: tuple[str, Run] | None = None
 
 
-def measure(label: str, command: list, endpoint: str) -> Run:
-    with tempfile.NamedTemporaryFile("r") as usage:
-        timed = [TIME, "-qo", usage.name, "-f", "%e %U %S %M", "timeout", "900", *command]
-        done = subprocess.run(timed, env=os.environ | {"AWS_ENDPOINT_URL": endpoint}, capture_output=True, text=True)
-        seconds, user, system, kib = map(float, usage.read().split())
-    if not done.stdout:
-        sys.exit(f"{label} printed nothing: {' '.join(done.stderr.split())[-300:]}")
-    requests = json.load(urllib.request.urlopen(endpoint + "/lab/requests"))
-    print(f"{label:16} {seconds:7.2f} s  cpu {user + system:6.2f} s  {kib / 1024:6.0f} MiB  {requests}")
-    return Run(done.stdout, seconds, kib / 1024, requests, user + system)
+def fastest_peer(work: Workload, scene: Scene, endpoint: str, runs: int | None) -> tuple[str, Run]:
+    threads = os.environ.get("PEER_THREADS", "4" if len(scene.lake.objects) < 150 else "96")  # DuckDB's best, as tried
+
+    def run_peer(peer: str) -> Run:
+        python = subprocess.check_output([HERE / "lab", "peer", peer], text=True).strip()  # installs it, once
+        run = measure(peer, [python, HERE / "peers.py", peer], endpoint, json.dumps(scene.job), PEER_THREADS=threads)
+        if int(run.output) != scene.blanks:
+            sys.exit(f"{peer} counted {int(run.output)} empty columns, not {scene.blanks}")
+        return run
+
+    first = {peer: run_peer(peer) for peer in work.peers}
+    best = min(first, key=lambda peer: first[peer].seconds)
+    return PEER_NAMES[best], median(first[best], partial(run_peer, best), runs)
 
 
-def audit(label: str, command: list, endpoint: str, plants: set) -> Run:
-    run = measure(label, command, endpoint)
-    report = json.loads(run.output)
-    raised = [f for f in report["findings"] if f["severity"] != "info" and f["kind"] != "null_rate_shift"]
-    found = {(f["table"], f["column"], name) for f in raised for name in f["partitions"] or [None]}
-    if found != plants or any(table["status"] != "audited" for table in report["tables"]):
-        sys.exit(f"{label}: {len(plants - found)} plants missed, {len(found - plants)} false, or a table not audited")
+def run_ours(binary: str, work: Workload, scene: Scene, endpoint: str, *arguments: str) -> Run:
+    command = [binary, *work.arguments, "--database", simlake.NAME, *arguments]
+    run = measure("gluedrift", command, endpoint, **({"GLUEDRIFT_CONFIG_TOML": work.config} if work.config else {}))
+    if not work.is_exact(run.output, scene):
+        with tempfile.NamedTemporaryFile("w", prefix="bench-", delete=False) as kept:
+            kept.write(run.output)
+        sys.exit(f"gluedrift did not find exactly the planted faults. Its output is in {kept.name}")
     return run
 
 
+def bench(name: str, options: argparse.Namespace) -> tuple[list[Result], Goals]:
+    work, results, goals = WORKLOADS[name], [], {}
+    scene = work.build(Random(options.seed), options.scale)
+    size = sum(map(len, scene.lake.objects.values())) / 2**20
+    print(f"{name}: {len(scene.lake.objects)} objects, {size:.0f} MiB", file=sys.stderr)
+    lake = work.build.__doc__ + ("" if options.scale == 1 else f", scaled by {options.scale:g}")
+    with simlake.serving(simlake.Service(scene.lake, LATENCY, options.faults)) as endpoint:
+        has_peers = work.peers and not options.no_peers and not options.faults
+        peer = fastest_peer(work, scene, endpoint, options.runs) if has_peers else None
+        if not options.binary:
+            return [], {}
+        ours = partial(run_ours, options.binary, work, scene, endpoint)
+        if not options.rerun:
+            results.append(Result(name, lake, median(ours(), ours, options.runs), work.speedup, peer))
+        if options.rerun or work.rerun and options.workload == "all":
+            with tempfile.TemporaryDirectory() as state:
+                first, second = ours("--state", state), ours("--state", state)
+            results.append(Result(f"{name} --rerun", "The first run with state", first, work.speedup, peer))
+            results.append(Result(f"{name} --rerun", "The second, with nothing changed", second))
+            goals[f"{second.requests.get('GET', 0)} GETs on rerun (none)"] = not second.requests.get("GET")
+    mib, most = max(result.ours.mib for result in results), MEMORY_MIB if options.scale <= 1 else SCALED_UP_MEMORY_MIB
+    goals[f"{mib:.0f} MiB (at most {most})"] = mib <= most
+    if peer:
+        ratio = peer[1].seconds / results[0].ours.seconds
+        goals[f"{ratio:.2f}x {peer[0]} (goal {work.speedup}x)"] = ratio >= work.speedup
+    if not options.faults:
+        goals |= work.request_goals(results[0].ours.requests, scene.lake)
+    figures = ", ".join(figure if is_met else f"MISSED {figure}" for figure, is_met in goals.items())
+    print(f"{name}: {figures}\n", file=sys.stderr)
+    return results, goals
+
+
+def print_tables(results: list[Result]) -> None:
+    beside, alone = [], []
+    for result in results:
+        ours = result.ours
+        row = f"| `{result.name}` | {result.lake} | {ours.seconds:.2f} s | {ours.mib:.0f} MiB |"
+        if result.peer:
+            name, run = result.peer
+            peer = f"{name}, {run.seconds:.2f} s, {run.mib:,.0f} MiB"
+            beside.append(f"{row} {peer} | {run.seconds / ours.seconds:.1f}x | {result.goal:g}x |")
+        else:
+            alone.append(f"{row} {ours.requests.get('LIST', 0):,} | {ours.requests.get('GET', 0):,} |")
+    if beside:
+        print("| Workload | Lake | gluedrift | Memory | Fastest peer | Ratio | Goal |")
+        print("|---|---|--:|--:|--:|--:|--:|", *beside, "", sep="\n")
+    if alone:
+        print("| Workload | Lake | Time | Memory | LISTs | GETs |")
+        print("|---|---|--:|--:|--:|--:|", *alone, "", sep="\n")
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("workload", choices=WORKLOADS)
+    listed = "\n".join(f"  {name:13} {work.build.__doc__}" for name, work in WORKLOADS.items())
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog=f"workloads:\n{listed}", formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("workload")
     parser.add_argument("binary", nargs="?")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--scale", type=float, default=1, help="multiplies the number of partitions")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the partitions, tables, columns or bytes")
     parser.add_argument("--faults", type=float, default=0, help="share of replies throttled, cut short or stalled")
-    parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--rerun", action="store_true", help="keep state, and audit a second time")
+    parser.add_argument("--runs", type=int, help="to take the median of; by default 5 under 2 s, 3 under 8 s, or 1")
+    parser.add_argument("--no-peers", action="store_true")
     options = parser.parse_args()
-    if not os.path.exists(TIME):
-        sys.exit(f"bench.py needs GNU time at {TIME} to measure memory: install the package `time`")
-    work = WORKLOADS[options.workload]
-    lake, tables, plants = generate(work, options.seed, options.scale)
-    print(f"{len(lake.objects)} objects, {sum(map(len, lake.objects.values())) / 2**20:.0f} MiB")
-    listener = socket.create_server(("127.0.0.1", 0), backlog=4096)
-    endpoint = f"http://127.0.0.1:{listener.getsockname()[1]}"
-    server = multiprocessing.get_context("fork").Process
-    server(target=simlake.serve, args=(lake, listener, LATENCY, options.faults), daemon=True).start()
-
-    os.environ.setdefault("PEER_THREADS", "4" if len(lake.objects) < 500 else "96")  # DuckDB's best, as tried
-    peers = {}
-    for peer in () if options.no_peers or options.faults else work.peers:
-        python = subprocess.check_output([HERE / "lab", "peer", peer], text=True).strip()  # installs it, once
-        peers[peer] = measure(peer, [python, HERE / "peers.py", peer, work.format, json.dumps(tables)], endpoint)
-        assert int(peers[peer].output) == len(plants), f"{peer} counted {peers[peer].output}"
-    if not options.binary:
-        return
-
-    command = [options.binary, "audit", "--database", "bench", "--format", "json"] + ["--full"] * (not work.sampled)
-    with tempfile.TemporaryDirectory() as state:
-        command += ["--state", state] * options.rerun
-        ours = audit("gluedrift", command, endpoint, plants)
-        again = audit("gluedrift again", command, endpoint, plants) if options.rerun else None
-    memory = MEMORY_MIB if options.scale <= 1 else SCALED_UP_MEMORY_MIB
-    figures = {f"{ours.mib:.0f} MiB (at most {memory})": ours.mib <= memory}
-    if peers:
-        best = min(peers, key=lambda peer: peers[peer].seconds)
-        ratio = peers[best].seconds / ours.seconds
-        figures[f"{ratio:.2f}x {best} (goal {work.speedup}x)"] = ratio >= work.speedup
-    if work.format == "parquet" and not options.faults:
-        gets = (ours.requests.get("GET", 0) + ours.requests.get("HEAD", 0)) / len(lake.objects)
-        lists = ours.requests.get("LIST", 0) / (len(lake.objects) / 1000 + len(lake.tables))
-        figures[f"{gets:.2f} reads a file (at most 1.05)"] = gets <= 1.05
-        figures[f"LISTs {lists:.1f}x the floor (at most 3)"] = lists <= 3
-    if work.sampled:
-        for kind, most in ("LIST", 3), ("GET", 10):
-            each = ours.requests.get(kind, 0) / sum(map(len, lake.partitions.values()))
-            figures[f"{each:.1f} {kind}s a partition (at most {most})"] = each <= most
-    if again:
-        figures[f"{again.requests.get('GET', 0)} GETs on rerun (none)"] = not again.requests.get("GET")
-    print(f"{options.workload}: " + ", ".join(figures))
-    sys.exit(not all(figures.values()))
+    names = list(WORKLOADS) if options.workload == "all" else options.workload.split(",")
+    if unknown := set(names) - WORKLOADS.keys():
+        parser.error(f"no workload is called {', '.join(unknown)}. There are: {', '.join(WORKLOADS)}")
+    outcomes = [bench(name, options) for name in names]
+    print_tables([result for results, _ in outcomes for result in results])
+    sys.exit(not all(is_met for _, goals in outcomes for is_met in goals.values()))
 
 
 if __name__ == "__main__":

@@ -9,22 +9,19 @@ Every setting is the default, so Glue's pace makes each run last over two minute
 """
 
 import argparse
-import asyncio
 import datetime
 import json
-import multiprocessing
 import random
-import socket
 import urllib.request
 from urllib.parse import unquote
 
-import bench
 import kit
 import simlake
-import uvloop
+from bench_files import ENCODINGS, VALUES
+from bench_timing import LATENCY, Run, measure
 
 PARTITIONS, OBJECTS, COLUMNS, ROWS, MONTH = 60, 3, 16, 20, 30
-MIX = [("parquet", kit.PARQUET)] * 12 + [("json.gz", kit.OPENX)] * 5 + [("csv", kit.LAZY)] * 3
+MIX = ["parquet"] * 12 + ["json.gz"] * 5 + ["csv"] * 3
 
 # List prices in us-east-1, in dollars, with no free tier.
 REQUEST = {"glue": 1e-6, "LIST": 5e-6, "GET": 4e-7, "PUT": 5e-6}
@@ -36,20 +33,20 @@ class GrowingLake(simlake.Service):
     """Takes PUTs below gluedrift/, and adds a day of partitions on GET /lab/next-day."""
 
     def __init__(self, tables: int) -> None:
-        super().__init__(simlake.Lake(), bench.LATENCY, 0)
+        super().__init__(simlake.Lake(), LATENCY, 0)
         r = random.Random(1)
-        types = {f"c{n}": kind for n, kind in enumerate((list(bench.VALUES) * COLUMNS)[:COLUMNS])}
-        data = {name: [bench.VALUES[kind](r) for _ in range(ROWS)] for name, kind in types.items()}
+        types = {f"c{n}": kind for n, kind in enumerate((list(VALUES) * COLUMNS)[:COLUMNS])}
+        data = {name: [VALUES[kind](r) for _ in range(ROWS)] for name, kind in types.items()}
         self.bodies, self.days = {}, 0
-        for suffix in dict(MIX):
-            work = bench.Workload(suffix.split(".")[0], 0, 0, 0, COLUMNS, ROWS, (), 0, gzipped=suffix.endswith(".gz"))
-            self.bodies[suffix] = [bench.encode(work, types, rows) for rows in (data, data | {"c0": [None] * ROWS})]
+        for suffix in set(MIX):
+            encode = ENCODINGS[suffix].encode
+            self.bodies[suffix] = [encode(types, rows) for rows in (data, data | {"c0": [None] * ROWS})]
         for n in range(tables):
             name, columns = f"t{n}", ";".join(map(" ".join, types.items()))
             self.lake.partitions[name] = []
             self.lake.tables[name] = {
                 "Name": name, "DatabaseName": "bench", "PartitionKeys": kit.parse_columns("dt string"),
-                "StorageDescriptor": kit.descriptor(MIX[n % len(MIX)][1], columns, f"s3://bench/{name}/"),
+                "StorageDescriptor": kit.descriptor(ENCODINGS[MIX[n % len(MIX)]].declared, columns, f"s3://bench/{name}/"),
             }  # fmt: skip
         self.grow(PARTITIONS)
 
@@ -57,7 +54,7 @@ class GrowingLake(simlake.Service):
         for day in range(self.days, self.days + days):
             value = str(datetime.date(2026, 4, 1) + datetime.timedelta(day))
             for n, (name, values) in enumerate(self.lake.partitions.items()):
-                suffix = MIX[n % len(MIX)][0]
+                suffix = MIX[n % len(MIX)]
                 body = self.bodies[suffix][n % 50 == 0 and day == PARTITIONS - 2]
                 values.append(value)
                 self.lake.objects.update({f"{name}/dt={value}/part-{part}.{suffix}": body for part in range(OBJECTS)})
@@ -75,24 +72,16 @@ class GrowingLake(simlake.Service):
         return 200, f"ETag: {simlake.etag(key)}\r\n", b""
 
 
-def serve(service: GrowingLake, listener: socket.socket) -> None:
-    async def forever() -> None:
-        loop = asyncio.get_running_loop()
-        await (await loop.create_server(lambda: simlake.Connection(service), sock=listener)).serve_forever()
-
-    uvloop.run(forever())
-
-
-def requests_usd(run: bench.Run) -> float:
+def requests_usd(run: Run) -> float:
     return sum(run.requests.get(kind, 0) * price for kind, price in REQUEST.items())
 
 
-def task_seconds(run: bench.Run) -> float:
+def task_seconds(run: Run) -> float:
     """A quarter of a vCPU stretches the CPU time fourfold. Starting the task takes about a minute."""
     return max(run.seconds, 4 * run.cpu) + 60
 
 
-def month(runs: list[bench.Run]) -> dict[str, float]:
+def month(runs: list[Run]) -> dict[str, float]:
     """The measured days, then the last of them for the rest of the month."""
     days, last = (runs + runs[-1:] * MONTH)[:MONTH], runs[-1]
     seconds = sum(map(task_seconds, days))
@@ -115,20 +104,18 @@ def main() -> None:
     parser.add_argument("--tables", type=int, default=3000)
     parser.add_argument("--days", type=int, default=4)
     options = parser.parse_args()
-    listener = socket.create_server(("127.0.0.1", 0), backlog=4096)
-    endpoint = f"http://127.0.0.1:{listener.getsockname()[1]}"
-    process = multiprocessing.get_context("fork").Process
-    process(target=serve, args=(GrowingLake(options.tables), listener), daemon=True).start()
     command = [options.binary, "audit", "--database", "bench", "--format", "jsonl", "--state", "s3://bench/gluedrift"]
     runs = []
-    for day in range(1, options.days + 1):
-        runs.append(bench.measure(f"day {day}", command, endpoint))
-        lines = list(map(json.loads, runs[-1].output.splitlines()))
-        assert sum(line.get("status") == "audited" for line in lines) == options.tables, lines[-1]
-        read = sum(line["coverage"]["objects_read"] for line in lines if "coverage" in line)
-        found = sum(line.get("severity") == "warning" for line in lines)
-        print(f"{'':16} ${requests_usd(runs[-1]):.3f} in requests, {read} objects known, {found} warnings", flush=True)
-        urllib.request.urlopen(endpoint + "/lab/next-day").close()
+    with simlake.serving(GrowingLake(options.tables)) as endpoint:
+        for day in range(1, options.days + 1):
+            runs.append(measure(f"day {day}", command, endpoint))
+            lines = list(map(json.loads, runs[-1].output.splitlines()))
+            assert sum(line.get("status") == "audited" for line in lines) == options.tables, lines[-1]
+            read = sum(line["coverage"]["objects_read"] for line in lines if "coverage" in line)
+            found = sum(line.get("severity") == "warning" for line in lines)
+            usd = requests_usd(runs[-1])
+            print(f"{'':16} ${usd:.3f} in requests, {read} objects known, {found} warnings", flush=True)
+            urllib.request.urlopen(endpoint + "/lab/next-day").close()
     costs = month(runs)
     for item, usd in (costs | {"A month": sum(costs.values())}).items():
         print(f"{item:32} ${usd:5.2f}")

@@ -7,10 +7,13 @@ bodies, so a large lake costs little memory. GET /lab/requests returns the count
 import asyncio
 import bisect
 import collections
+import contextlib
 import json
+import multiprocessing
 import random
 import socket
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, unquote
 
@@ -21,10 +24,30 @@ MODIFIED = "2026-06-01T00:00:00.000Z", "Mon, 01 Jun 2026 00:00:00 GMT"
 
 
 @dataclass
+class Joined:
+    """A body made of parts, which may repeat, so that gigabytes cost little memory."""
+
+    parts: list[bytes | memoryview]
+
+    def __len__(self) -> int:
+        return sum(map(len, self.parts))
+
+
+def cut(body: bytes | Joined, start: int, end: int) -> Joined:
+    """A range of a body, with no copy."""
+    parts = []
+    for part in body.parts if isinstance(body, Joined) else [body]:
+        if start < len(part) and end > 0:
+            parts.append(memoryview(part)[max(start, 0) : end])
+        start, end = start - len(part), end - len(part)
+    return Joined(parts)
+
+
+@dataclass
 class Lake:
     tables: dict[str, dict] = field(default_factory=dict)
     partitions: dict[str, list[str]] = field(default_factory=dict)  # table -> values of its key `dt`
-    objects: dict[str, bytes] = field(default_factory=dict)
+    objects: dict[str, bytes | Joined] = field(default_factory=dict)
 
 
 def etag(key: str) -> str:
@@ -48,13 +71,16 @@ class Service:
 
         if operation == "GetDatabases":
             return page("DatabaseList", [{"Name": NAME}], 100)
+        database = request.get("Name" if operation == "GetDatabase" else "DatabaseName")
+        if database != NAME or operation == "GetTable" and request["Name"] not in self.lake.tables:
+            return 400, json.dumps({"__type": "EntityNotFoundException", "Message": "not found"})
         if operation == "GetDatabase":
             return 200, json.dumps({"Database": {"Name": NAME}})
         if operation == "GetTables":
             return page("TableList", list(self.lake.tables.values()), 100)
         if operation == "GetTable":
             return 200, json.dumps({"Table": self.lake.tables[request["Name"]]})
-        if operation != "GetPartitions" or request.get("Expression"):
+        if operation not in ("GetPartitions", "BatchGetPartition") or request.get("Expression"):
             return 400, json.dumps({"__type": "InvalidInputException", "Message": f"{operation} is not simulated"})
         table = self.lake.tables[request["TableName"]]
         storage = table["StorageDescriptor"] | {"Location": table["StorageDescriptor"]["Location"] + "dt=@@/"}
@@ -63,6 +89,8 @@ class Service:
         template = json.dumps({"Values": ["@@"], "TableName": table["Name"], "StorageDescriptor": storage})
         segment = request.get("Segment", {"TotalSegments": 1})
         values = self.lake.partitions[table["Name"]][segment.get("SegmentNumber", 0) :: segment["TotalSegments"]]
+        if operation == "BatchGetPartition":
+            values = sorted({key["Values"][0] for key in request["PartitionsToGet"]}.intersection(values))
         return page("Partitions", values, 1000, lambda value: template.replace("@@", value))
 
     def listing(self, query: dict) -> str:
@@ -72,9 +100,9 @@ class Service:
         end, entries = bisect.bisect_left(self.keys, prefix + "\U0010ffff"), []
         while at < end and len(entries) < min(int(query.get("max-keys", 1000)), 1000):
             key = self.keys[at]
-            if delimiter and (cut := key.find(delimiter, len(prefix))) >= 0:
-                entries.append(f"<CommonPrefixes><Prefix>{key[: cut + 1]}</Prefix></CommonPrefixes>")
-                at = bisect.bisect_left(self.keys, key[: cut + 1] + "\U0010ffff")
+            if delimiter and (slash := key.find(delimiter, len(prefix))) >= 0:
+                entries.append(f"<CommonPrefixes><Prefix>{key[: slash + 1]}</Prefix></CommonPrefixes>")
+                at = bisect.bisect_left(self.keys, key[: slash + 1] + "\U0010ffff")
                 continue
             entries.append(
                 f"<Contents><Key>{key}</Key><LastModified>{MODIFIED[0]}</LastModified><ETag>{etag(key)}</ETag>"
@@ -91,10 +119,10 @@ class Service:
             f"<KeyCount>{len(entries)}</KeyCount><IsTruncated>{more}{''.join(entries)}</ListBucketResult>"
         )
 
-    def object(self, key: str, byte_range: str | None) -> tuple[int, str, memoryview | bytes]:
+    def object(self, key: str, byte_range: str | None) -> tuple[int, str, bytes | Joined]:
         if key not in self.lake.objects:
             return 404, "", b"<Error><Code>NoSuchKey</Code></Error>"
-        body = memoryview(self.lake.objects[key])
+        body = self.lake.objects[key]
         headers = f"ETag: {etag(key)}\r\nLast-Modified: {MODIFIED[1]}\r\nAccept-Ranges: bytes\r\n"
         if not byte_range:
             return 200, headers, body
@@ -103,7 +131,7 @@ class Service:
         end = min(int(last) + 1, len(body)) if first and last else len(body)
         if start >= len(body):
             return 416, "", b"<Error><Code>InvalidRange</Code></Error>"
-        return 206, headers + f"Content-Range: bytes {start}-{end - 1}/{len(body)}\r\n", body[start:end]
+        return 206, headers + f"Content-Range: bytes {start}-{end - 1}/{len(body)}\r\n", cut(body, start, end)
 
     def answer(self, method: str, target: str, headers: dict, body: bytes, throttled: bool):
         path, _, query = target.partition("?")
@@ -158,19 +186,29 @@ class Connection(asyncio.Protocol):
                 fault = service.random.choices(["throttle", "cut", "stall"], [70, 29, 1])[0]
             status, extra, body = service.answer(method, target, headers, request, fault == "throttle")
         head = f"HTTP/1.1 {status} -\r\n{extra}Content-Length: {len(body)}\r\n\r\n".encode()
-        sent = b"" if method == "HEAD" else body[: len(body) // 2] if fault in ("cut", "stall") else body
+        sent = cut(body, 0, 0 if method == "HEAD" else len(body) // 2 if fault in ("cut", "stall") else len(body))
         service.served["bytes"] += len(sent) if method == "GET" and target != "/lab/requests" else 0
-        self.transport.writelines([head, sent])
+        self.transport.writelines([head, *sent.parts])
         if fault == "cut":
             self.transport.close()
 
 
-def serve(lake: Lake, listener: socket.socket, latency: float, fault_rate: float) -> None:
+@contextlib.contextmanager
+def serving(service: Service, start_method: str = "fork") -> Iterator[str]:
+    """Serves from a process of its own, and gives the endpoint."""
+    with socket.create_server(("127.0.0.1", 0), backlog=4096) as listener:
+        server = multiprocessing.get_context(start_method).Process(target=serve, args=(service, listener), daemon=True)
+        server.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.kill()
+            server.join()
+
+
+def serve(service: Service, listener: socket.socket) -> None:
     async def forever() -> None:
-        service = Service(lake, latency, fault_rate)
-        server = await asyncio.get_running_loop().create_server(
-            lambda: Connection(service), sock=listener, backlog=4096
-        )
-        await server.serve_forever()
+        loop = asyncio.get_running_loop()
+        await (await loop.create_server(lambda: Connection(service), sock=listener, backlog=4096)).serve_forever()
 
     uvloop.run(forever())

@@ -2,12 +2,10 @@
 
 import datetime as dt
 import json
-import multiprocessing
 import os
 import random
 import shutil
 import signal
-import socket
 import time
 
 import boto3
@@ -259,19 +257,14 @@ def test_a_spent_sample_still_lists_the_evidence_in_a_large_table(tmp_path, once
     for day in days:
         body = DRIFTED if day == "2026-01-12" else HEALTHY
         large.objects |= {f"logs/dt={day}/part-{number}.csv": body for number in range(1100)}
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        server = multiprocessing.get_context("spawn").Process(target=simlake.serve, args=(large, listener, 0, 0))
-        server.start()
-        try:
-            where = {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{listener.getsockname()[1]}"}
-            arguments = "-d", "bench", "--state", f"{tmp_path}/state"
-            assert once(*arguments, **where).changes == [("logs", "new")]
-            shutil.rmtree(tmp_path / "state/tables")
-            spent = once(*arguments, config="sample.usd = 1e-9", **where)
-            assert spent.events("table")[0]["coverage"]["partitions_read"] < len(days)
-            assert spent.changes == [("logs", "open")]
-        finally:
-            server.kill()
+    with simlake.serving(simlake.Service(large, 0, 0), "spawn") as endpoint:
+        where = {"AWS_ENDPOINT_URL": endpoint}
+        arguments = "-d", "bench", "--state", f"{tmp_path}/state"
+        assert once(*arguments, **where).changes == [("logs", "new")]
+        shutil.rmtree(tmp_path / "state/tables")
+        spent = once(*arguments, config="sample.usd = 1e-9", **where)
+        assert spent.events("table")[0]["coverage"]["partitions_read"] < len(days)
+        assert spent.changes == [("logs", "open")]
 
 
 def test_the_run_after_a_budget_starts_with_what_was_left_out(lake, relay, once):
