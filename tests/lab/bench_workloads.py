@@ -6,6 +6,7 @@ from random import Random
 
 import simlake
 from bench_files import ENCODINGS, alb_requests, blanked, flat_types, generate, nested_types
+from bench_lakehouse import BOUNDS, add_delta, add_iceberg
 from bench_scene import Scene, is_exact_fix, is_exact_page, is_exact_report, is_exact_sync
 
 Goals = dict[str, bool]  # each figure in words, and whether it meets its goal
@@ -219,6 +220,25 @@ def sampled(r: Random, scale: float) -> Scene:
     for suffix in "parquet", "orc", "avro", "csv", "json.gz":
         flat(r, suffix, 16, 20_000, scene, tables=2, partitions=100 * scale, files=40)
     return scene
+
+
+def lakehouse(r: Random, add: Callable, files: float) -> Scene:
+    scene = Scene()
+    for table in "t0", "t1":
+        add(r, scene, table, flat_types(r, 30, tuple(BOUNDS)), round(files))
+    return scene
+
+
+@workload(peers=("pyiceberg",), rerun=True)
+def iceberg(r: Random, scale: float) -> Scene:
+    """2 Iceberg tables, each of 10,000 files and 30 columns"""
+    return lakehouse(r, add_iceberg, 10_000 * scale)
+
+
+@workload(peers=("deltalake",), rerun=True)
+def delta(r: Random, scale: float) -> Scene:
+    """2 Delta tables, each of 10,000 files and 30 columns"""
+    return lakehouse(r, add_delta, 10_000 * scale)
 
 
 @workload(arguments=("audit", "--format", "html"), config=UNPACED, is_exact=is_exact_page)

@@ -145,6 +145,34 @@ def pyarrow_peer(suffix: str, tables: dict[str, dict], regex: str | None) -> int
     return blanks_by_file(orc_values, threads=16) if suffix == "orc" else blanks_by_file(parquet_values, threads=64)
 
 
+def pyiceberg_peer(suffix: str, tables: dict[str, dict], regex: str | None) -> int:
+    from pyiceberg.table import StaticTable
+
+    total = Counter()
+    for name in tables:
+        table = StaticTable.from_metadata(f"s3://bench/{name}/metadata/v1.metadata.json", {"s3.endpoint": ENDPOINT})
+        for task in table.scan().plan_files():
+            file, value = task.file, task.file.partition[0]
+            for column, nulls in file.null_value_counts.items():
+                total[name, value, column] += file.record_count - nulls
+    return sum(count == 0 for count in total.values())
+
+
+def deltalake_peer(suffix: str, tables: dict[str, dict], regex: str | None) -> int:
+    import polars as pl
+    from deltalake import DeltaTable
+
+    def blanks(name: str) -> int:
+        table = DeltaTable(f"s3://bench/{name}", storage_options={"aws_endpoint_url": ENDPOINT, "allow_http": "true"})
+        values = ((pl.col("num_records") - pl.col(f"null_count.{column}")).sum().alias(column) for column in tables[name])
+        counts = pl.DataFrame(table.get_add_actions(flatten=True)).group_by("partition.dt").agg(values)
+        return sum(row.count(0) for row in counts.rows())
+
+    with ThreadPoolExecutor() as pool:
+        return sum(pool.map(blanks, tables))
+
+
 if __name__ == "__main__":
-    peer = {"duckdb": duckdb_peer, "polars": polars_peer, "pyarrow": pyarrow_peer}[sys.argv[1]]
+    peers = duckdb_peer, polars_peer, pyarrow_peer, pyiceberg_peer, deltalake_peer
+    peer = next(peer for peer in peers if peer.__name__ == f"{sys.argv[1]}_peer")
     print(peer(**json.load(sys.stdin)))
