@@ -18,6 +18,7 @@ pub mod repair;
 pub mod report;
 pub mod rules;
 pub mod service;
+pub mod session;
 mod sql;
 pub mod state;
 pub mod store;

@@ -3,14 +3,33 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::args::AuditArgs;
-use super::{Exit, Session, print, stop_signal};
-use crate::audit::{Audit, RunStart};
+use super::args::Output;
+use super::merge::ShardArg;
+use super::{Exit, log_errors, print, stop_signal};
+use crate::audit::{Audit, Outcome, RunStart};
 use crate::report::terminal::Plain;
-use crate::report::{self, Report};
+use crate::report::{self, Report, Severity};
 use crate::service::Meter;
+use crate::session::{Common, Session};
+
+#[derive(Args)]
+pub struct AuditArgs {
+    #[command(flatten)]
+    output: Output,
+    /// The lowest severity that exits with 1 [default: warning]
+    #[arg(long, value_name = "SEVERITY", env = "GLUEDRIFT_FAIL_ON", ignore_case = true)]
+    fail_on: Option<Severity>,
+    /// Show an example of each bad value. They may be sensitive
+    #[arg(long)]
+    show_values: bool,
+    #[command(flatten)]
+    shard: ShardArg,
+    #[command(flatten)]
+    common: Common,
+}
 
 pub async fn run(args: AuditArgs) -> anyhow::Result<Exit> {
     let mut session = Session::new(args.common).await?;
@@ -18,14 +37,10 @@ pub async fn run(args: AuditArgs) -> anyhow::Result<Exit> {
     let report = report_of(&session, args.show_values).await?;
     print(|out| report::write(out, &report, args.output.format))?;
     if args.output.format != report::OutputFormat::Text {
-        report.run.errors.iter().for_each(|error| tracing::error!("{}", Plain(error)));
+        log_errors(&report.run.errors);
     }
     let fail_on = args.fail_on.unwrap_or(session.config.fail_on);
-    Ok(match report.findings.iter().any(|finding| finding.severity >= fail_on) {
-        _ if report.is_incomplete() => Exit::Incomplete,
-        true => Exit::Drift,
-        false => Exit::Clean,
-    })
+    Ok(Exit::of(report.is_incomplete(), report.findings.iter().any(|finding| finding.severity >= fail_on)))
 }
 
 /// Shown on a terminal only.
@@ -50,7 +65,7 @@ pub async fn report_of(session: &Session, show_values: bool) -> anyhow::Result<R
         show_values,
         pins: &HashMap::new(),
     };
-    let on_table = |outcome: &crate::audit::Outcome, total| {
+    let on_table = |outcome: &Outcome, total| {
         bar.set_length(total as u64);
         bar.set_message(Plain(outcome.report.name()).to_string());
         bar.inc(1);

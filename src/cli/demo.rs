@@ -1,20 +1,31 @@
 //! `gluedrift demo`: a small lake on disk, with planted faults, through the same pipeline as any other.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use clap::Args;
 use serde_json::json;
 
-use super::args::{Common, DemoArgs};
-use super::repair::Workshop;
-use super::{Session, audit, print};
+use super::args::Output;
+use super::workshop::Workshop;
+use super::{audit, print};
 use crate::catalog::model::{Column, Partition, SerdeInfo, StorageDescriptor, Table};
 use crate::repair::journal::Origin;
 use crate::repair::{Job, render};
 use crate::report::terminal::{BOLD, DIM};
 use crate::report::{self, OutputFormat};
+use crate::session::{Common, Session};
 use crate::table::{formats, library};
+
+#[derive(Args)]
+pub struct DemoArgs {
+    #[command(flatten)]
+    output: Output,
+    /// Build the lake in this folder and keep it, to try other commands with --catalog
+    #[arg(long, value_name = "FOLDER")]
+    keep: Option<PathBuf>,
+}
 
 struct Planted {
     name: &'static str,

@@ -2,8 +2,8 @@
 
 use clap::Args;
 
-use super::args::RunArgs;
-use super::{Exit, print, run};
+use super::run::{self, RunArgs};
+use super::{Exit, print};
 use crate::doctor::{self, Check, Diagnosis};
 use crate::report::{self, words};
 

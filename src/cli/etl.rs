@@ -5,17 +5,17 @@ use clap::Args;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
-use super::args::Common;
 use super::audit::progress_bar;
-use super::{Exit, Session, print, stop_signal};
+use super::{Exit, log_errors, print, stop_signal};
 use crate::audit::scope::{self, Found};
 use crate::audit::{Auditor, RunStart};
 use crate::config::{Glob, Load, Resolution, TableOverride, TargetName};
 use crate::etl::{self, Document, Prediction};
 use crate::layout::Allowance;
-use crate::report::terminal::{Plain, counted};
+use crate::report::terminal::counted;
 use crate::report::{self, SCHEMA_VERSION, Status, words};
 use crate::service::Meter;
+use crate::session::{Common, Session};
 
 const PARALLEL_TABLES: usize = 8;
 
@@ -104,7 +104,7 @@ pub async fn run(args: EtlArgs) -> anyhow::Result<Exit> {
     match args.format {
         EtlFormat::Text => print(|out| etl::write_text(out, &document))?,
         EtlFormat::Json => {
-            document.run.errors.iter().for_each(|error| tracing::error!("{}", Plain(error)));
+            log_errors(&document.run.errors);
             print(|out| report::write_json(out, &document))?;
         }
     }
@@ -121,11 +121,7 @@ fn exit_of(Document { run, tables, .. }: &Document) -> Exit {
     let is_incomplete = !run.errors.is_empty()
         || tables.iter().any(|table| table.report.is_incomplete())
         || tables.iter().all(|table| table.report.status == Status::Skipped);
-    match tables.iter().any(Prediction::has_problems) {
-        _ if is_incomplete => Exit::Incomplete,
-        true => Exit::Drift,
-        false => Exit::Clean,
-    }
+    Exit::of(is_incomplete, tables.iter().any(Prediction::has_problems))
 }
 
 /// Reads no data: the module decides everything when it runs.

@@ -7,9 +7,9 @@ use anyhow::{Context, ensure};
 use clap::Args;
 use serde_json::json;
 
-use super::args::{Common, Output};
-use super::repair::{Workshop, exit_of};
-use super::{Exit, Session, print};
+use super::args::Output;
+use super::workshop::{Workshop, exit_of};
+use super::{Exit, print};
 use crate::audit::Auditor;
 use crate::catalog::LocalCatalog;
 use crate::catalog::model::{Partition, Table};
@@ -21,6 +21,7 @@ use crate::repair::{ddl, render};
 use crate::report::terminal::{Plain, counted};
 use crate::report::{self, Example, Finding, OutputFormat, Severity};
 use crate::service::{Meter, optional};
+use crate::session::{Common, Session};
 use crate::store::{LocalStore, Uri};
 
 #[derive(Args)]

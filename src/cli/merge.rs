@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::ensure;
 use clap::Args;
 
-use super::args::RunArgs;
-use super::{Exit, run, stop_signal};
+use super::run::{self, RunArgs};
+use super::{Exit, stop_signal};
 use crate::audit::Shard;
 use crate::audit::shard::{INDEX_VARIABLE, MAX_SHARDS};
 use crate::config::Config;

@@ -5,18 +5,19 @@ mod audit;
 mod demo;
 mod doctor;
 mod etl;
+mod fix;
 mod infer;
 mod merge;
-mod repair;
 mod run;
-mod session;
+mod sync;
+mod undo;
+mod workshop;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use args::{Cli, Command, SchemaOf};
 use clap::{CommandFactory, Parser, ValueEnum};
-pub use session::Session;
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 
@@ -26,12 +27,23 @@ use crate::report::{self, Kind, Report};
 use crate::{formats, rules};
 
 /// The exit status, which scripts rely on.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Exit {
+#[derive(Clone, Copy, PartialEq)]
+enum Exit {
     Clean = 0,
     /// A finding, or a plan that is not yet applied.
     Drift = 1,
     Incomplete = 2,
+}
+
+impl Exit {
+    /// What was not checked wins over what was found.
+    fn of(is_incomplete: bool, has_drift: bool) -> Self {
+        match (is_incomplete, has_drift) {
+            (true, _) => Self::Incomplete,
+            (false, true) => Self::Drift,
+            (false, false) => Self::Clean,
+        }
+    }
 }
 
 pub fn main() -> ExitCode {
@@ -56,7 +68,7 @@ pub fn main() -> ExitCode {
 }
 
 /// Writes results to stdout, in colour only on a terminal. A reader that has gone is a normal end.
-pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
     let mut out = io::BufWriter::new(anstream::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
@@ -64,8 +76,13 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Re
     }
 }
 
+/// For a run's errors, where stdout is for a program.
+fn log_errors(errors: &[String]) {
+    errors.iter().for_each(|error| tracing::error!("{}", Plain(error)));
+}
+
 /// Cancelled by the first SIGTERM or Ctrl-C. The second ends the process at once.
-pub fn stop_signal() -> CancellationToken {
+fn stop_signal() -> CancellationToken {
     let stop = CancellationToken::new();
     let token = stop.clone();
     #[cfg(unix)]
@@ -91,9 +108,9 @@ pub fn stop_signal() -> CancellationToken {
 async fn dispatch(command: Command) -> anyhow::Result<Exit> {
     match command {
         Command::Audit(args) => return audit::run(args).await,
-        Command::Fix(args) => return repair::fix(args).await,
-        Command::Sync(args) => return repair::sync(args).await,
-        Command::Undo(args) => return repair::undo(args).await,
+        Command::Fix(args) => return fix::run(args).await,
+        Command::Sync(args) => return sync::run(args).await,
+        Command::Undo(args) => return undo::run(args).await,
         Command::Infer(args) => return infer::run(args).await,
         Command::Run(args) => return run::run(args).await,
         Command::Merge(args) => return merge::run(args).await,

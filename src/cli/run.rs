@@ -1,11 +1,65 @@
 //! `gluedrift run`.
 
-use anyhow::ensure;
+use std::time::Duration;
 
-use super::args::RunArgs;
-use super::{Exit, Session, stop_signal};
+use anyhow::ensure;
+use clap::Args;
+use clap::builder::BoolishValueParser;
+
+use super::merge::ShardArg;
+use super::{Exit, stop_signal};
 use crate::config::{AlertTarget, Span};
 use crate::daemon::{Daemon, Schedule};
+use crate::session::{Common, Session};
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// Run once and exit, for an outside scheduler
+    #[arg(long, env = "GLUEDRIFT_ONCE", value_parser = BoolishValueParser::new())]
+    pub once: bool,
+    /// Five-field cron, cron(...) or rate(...) [default: rate(1 day)]
+    #[arg(long, value_name = "EXPR", env = "GLUEDRIFT_SCHEDULE")]
+    pub schedule: Option<String>,
+    /// The schedule's time zone [default: UTC]
+    #[arg(long, value_name = "ZONE", env = "GLUEDRIFT_TIMEZONE")]
+    pub timezone: Option<chrono_tz::Tz>,
+    /// Where each run's JSON and HTML report goes: a folder or s3://
+    #[arg(long, value_name = "LOCATION", env = "GLUEDRIFT_REPORTS")]
+    pub reports: Option<String>,
+    /// Send each run's digest to this SNS topic too
+    #[arg(long, value_name = "ARN", env = "GLUEDRIFT_SNS_TOPIC")]
+    pub sns_topic: Option<String>,
+    /// Delay alerts about objects newer than this [default: 15m]
+    #[arg(long, value_name = "TIME", env = "GLUEDRIFT_GRACE", value_parser = humantime::parse_duration)]
+    pub grace: Option<Duration>,
+    /// Create views for these tables, and keep them fresh. Repeatable
+    #[arg(long, value_name = "GLOB", env = "GLUEDRIFT_AUTO_FIX", value_delimiter = ',')]
+    pub auto_fix: Vec<String>,
+    /// Sync these tables. Repeatable
+    #[arg(long, value_name = "GLOB", env = "GLUEDRIFT_AUTO_SYNC", value_delimiter = ',')]
+    pub auto_sync: Vec<String>,
+    /// Put the views here [default: beside their tables]
+    #[arg(long, value_name = "DATABASE", env = "GLUEDRIFT_VIEW_DATABASE")]
+    pub view_database: Option<String>,
+    /// Put the views' helper tables here [default: gluedrift]
+    #[arg(long, value_name = "DATABASE", env = "GLUEDRIFT_HELPER_DATABASE")]
+    pub helper_database: Option<String>,
+    /// Try each new view in this Athena workgroup, and roll it back if it fails
+    #[arg(long, env = "GLUEDRIFT_WORKGROUP")]
+    pub workgroup: Option<String>,
+    /// The CloudWatch namespace of the metrics [default: GlueDrift]
+    #[arg(long, value_name = "NAME", env = "GLUEDRIFT_NAMESPACE")]
+    pub namespace: Option<String>,
+    /// A name that the shards and the merge of one run share, so that no older report is merged
+    #[arg(long, value_name = "NAME", env = "GLUEDRIFT_ROUND")]
+    pub round: Option<String>,
+    #[command(flatten)]
+    pub shard: ShardArg,
+    #[arg(long, hide = true)]
+    pub show_values: bool,
+    #[command(flatten)]
+    pub common: Common,
+}
 
 /// Lays the flags over the config. `merge` and `doctor` take the same ones.
 pub async fn configure(args: RunArgs) -> anyhow::Result<(Session, Schedule)> {

@@ -16,12 +16,11 @@ pub use daemon::{AlertTarget, Daemon, Dimension, Metrics, Mute, WebhookFormat};
 pub use load::parse;
 pub use loads::{Load, TargetName};
 pub use pattern::{Glob, Globs};
-pub use repair::{Fix, Sync};
+pub use repair::{Edit, Fix, Sync};
 pub use resolve::Resolution;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::repair::plan::Edit;
 use crate::report::{Kind, Severity, words};
 use crate::service;
 

@@ -3,7 +3,44 @@
 use std::time::Duration;
 
 use super::{Globs, Span, section};
-use crate::repair::plan::Edit;
+
+/// The kinds of catalog edit.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    serde::Serialize,
+    serde::Deserialize,
+    schemars::JsonSchema,
+    clap::ValueEnum,
+    strum::Display,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Edit {
+    #[value(hide = true)]
+    Register,
+    #[value(hide = true)]
+    Align,
+    /// Register folders that are older than the newest partition
+    Backfill,
+    /// Declare the columns and fields that the files have
+    AddColumns,
+    /// Give a column a larger type of the same kind
+    Widen,
+    /// Unregister partitions that hold no data
+    DropEmpty,
+    /// Point an empty partition at the folder that has its data
+    Relocate,
+    /// Change the delimiter, header, quoting or key mapping
+    Serde,
+    /// Extend a projection's range or values
+    Projection,
+}
 
 section!(Fix {
     /// The tables whose views `run` creates and keeps fresh, as `database.table`. With none, it writes no view.

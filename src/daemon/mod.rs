@@ -17,10 +17,10 @@ use tokio_util::sync::CancellationToken;
 
 use crate::alerts::{Alerts, Envelope, Target};
 use crate::audit::{Audit, Finished, RunStart};
-use crate::cli::Session;
 use crate::report::terminal::Plain;
 use crate::report::{self, OutputFormat, Report, Severity, Status, TableReport};
 use crate::service::Meter;
+use crate::session::Session;
 use crate::state::{Lease, Manifest, State, TooNew};
 use crate::store::{Precondition, Uri};
 
@@ -60,8 +60,7 @@ impl Daemon {
         );
         let mut targets = Vec::new();
         for (target, number) in config.alerts.iter().zip(1..) {
-            let aws = if target.sns.is_some() { Some(session.aws().await?) } else { None };
-            targets.push(Target::new(target, number, aws)?);
+            targets.push(session.alert_target(target, number).await?);
         }
         for mute in config.mutes.iter().filter(|mute| mute.until < Utc::now().date_naive()) {
             tracing::warn!("a mute expired on {}, and can be removed: {}", mute.until, Plain(&mute.reason));

@@ -13,11 +13,10 @@ use aws_config::SdkConfig;
 pub use check::{Check, Diagnosis};
 use itertools::Itertools;
 
-use crate::alerts::Target;
 use crate::audit::scope;
-use crate::cli::Session;
 use crate::config::Config;
 use crate::service::{self, Attempts, Failure, Meter, sdk};
+use crate::session::Session;
 
 /// Probes that are in flight at once.
 const PARALLEL: usize = 4;
@@ -60,9 +59,7 @@ async fn alerts(session: &Session) -> Vec<Check> {
     let mut checks = Vec::new();
     for (config, number) in session.config.alerts.iter().zip(1..) {
         let name = if config.sns.is_some() { "sns:Publish" } else { "webhook" };
-        let target =
-            async { Target::new(config, number, if config.sns.is_some() { Some(session.aws().await?) } else { None }) };
-        checks.push(match target.await {
+        checks.push(match session.alert_target(config, number).await {
             Err(error) => Check::failed(name, "", format!("{error:#}")),
             Ok(target) => match ask(|| target.probe()).await {
                 Ok(()) if config.sns.is_none() => Check::ok(name, &target.name, "its host answers; nothing was posted"),

@@ -6,8 +6,8 @@ use bytes::Bytes;
 use serde::Deserialize;
 
 use super::{Check, PROBE_PREFIX};
-use crate::cli::Session;
 use crate::service::{Failure, Meter, optional};
+use crate::session::Session;
 use crate::state::{FORMAT_VERSION, MANIFEST};
 use crate::store::{Listing, Precondition, Store, Uri};
 

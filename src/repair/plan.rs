@@ -4,45 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalog::TableId;
 use crate::catalog::model::{Column, Database, Partition, StorageDescriptor, Table};
+pub use crate::config::Edit;
 use crate::report::{Kind, Run, words};
-
-/// The kinds of catalog edit.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    schemars::JsonSchema,
-    clap::ValueEnum,
-    strum::Display,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Edit {
-    #[value(hide = true)]
-    Register,
-    #[value(hide = true)]
-    Align,
-    /// Register folders that are older than the newest partition
-    Backfill,
-    /// Declare the columns and fields that the files have
-    AddColumns,
-    /// Give a column a larger type of the same kind
-    Widen,
-    /// Unregister partitions that hold no data
-    DropEmpty,
-    /// Point an empty partition at the folder that has its data
-    Relocate,
-    /// Change the delimiter, header, quoting or key mapping
-    Serde,
-    /// Extend a projection's range or values
-    Projection,
-}
 
 words!(Grade { Safe, OptIn });
 

@@ -1,13 +1,16 @@
 //! Resolves flags, variables and the config file once, and opens what they name.
 
+mod flags;
+
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 use aws_config::SdkConfig;
+pub use flags::Common;
 use tokio::sync::OnceCell;
 
-use super::args::Common;
-use crate::config::{self, CatalogConfig, Config, Span};
+use crate::alerts::Target;
+use crate::config::{self, AlertTarget, CatalogConfig, Config};
 use crate::lake::Lake;
 use crate::service::Meter;
 use crate::service::sdk::{self, Access};
@@ -24,40 +27,30 @@ pub struct Session {
 impl Session {
     pub async fn new(flags: Common) -> anyhow::Result<Self> {
         let mut session = Self { config: Config::default(), flags, home: OnceCell::new() };
-        let flags = &session.flags;
-        let mut config = match (&flags.config, &flags.config_toml) {
-            (Some(place), _) => {
-                let at = Uri::typed(place);
-                let fetched = session.store(&at, &Meter::unlimited()).await?.fetch(&at).await;
-                let (bytes, _) = fetched.with_context(|| format!("cannot read the config {place}"))?;
-                let text = String::from_utf8(bytes).map_err(|_| anyhow!("the config {place} is not UTF-8"))?;
-                config::parse(&text).with_context(|| format!("the config {place}"))?
-            }
-            (None, Some(text)) => config::parse(text).context("GLUEDRIFT_CONFIG_TOML")?,
-            (None, None) => Config::default(),
-        };
-        let Config { scope, sample, budget, state, requester_pays, .. } = &mut config;
-        for (patterns, given) in [(&mut scope.databases, &flags.database), (&mut scope.tables, &flags.table)] {
-            patterns.replace_if_given(given);
-        }
-        scope.partitions = flags.partitions.clone().or(scope.partitions.take()).filter(|text| !text.trim().is_empty());
-        *state = flags.state.clone().or(state.take()).filter(|place| !place.is_empty());
-        *requester_pays |= flags.requester_pays;
-        sample.full |= flags.full;
-        sample.cold |= flags.read_cold;
-        budget.requests = flags.max_requests.or(budget.requests);
-        budget.bytes = flags.max_bytes.or(budget.bytes);
-        budget.time = flags.max_time.map(Span).or(budget.time);
-        session.config = config;
+        session.config = session.read_config().await?;
+        session.flags.lay_over(&mut session.config);
         Ok(session)
     }
 
-    pub async fn aws(&self) -> anyhow::Result<&SdkConfig> {
-        let region = self.flags.region.clone().or_else(|| {
-            let by_environment =
-                ["AWS_REGION", "AWS_DEFAULT_REGION"].iter().any(|name| std::env::var_os(name).is_some());
-            self.config.catalogs.iter().find_map(|catalog| catalog.region.clone()).filter(|_| !by_environment)
-        });
+    async fn read_config(&self) -> anyhow::Result<Config> {
+        match (&self.flags.config, &self.flags.config_toml) {
+            (Some(place), _) => {
+                let at = Uri::typed(place);
+                let fetched = self.store(&at, &Meter::unlimited()).await?.fetch(&at).await;
+                let (bytes, _) = fetched.with_context(|| format!("cannot read the config {place}"))?;
+                let text = String::from_utf8(bytes).map_err(|_| anyhow!("the config {place} is not UTF-8"))?;
+                config::parse(&text).with_context(|| format!("the config {place}"))
+            }
+            (None, Some(text)) => config::parse(text).context("GLUEDRIFT_CONFIG_TOML"),
+            (None, None) => Ok(Config::default()),
+        }
+    }
+
+    async fn aws(&self) -> anyhow::Result<&SdkConfig> {
+        let is_in_environment =
+            ["AWS_REGION", "AWS_DEFAULT_REGION"].iter().any(|name| std::env::var_os(name).is_some());
+        let configured = self.config.catalogs.iter().find_map(|catalog| catalog.region.clone());
+        let region = self.flags.region.clone().or(configured.filter(|_| !is_in_environment));
         let access = Access { profile: self.flags.profile.clone(), region, ..Access::default() };
         self.home.get_or_try_init(|| sdk::load(&access)).await
     }
@@ -70,13 +63,16 @@ impl Session {
         })
     }
 
-    pub async fn state_at(&self, root: Uri, meter: &Meter) -> anyhow::Result<(State, Manifest)> {
-        State::open(self.store(&root, meter).await?, root).await
+    /// `number` is its place among the config's `[[alerts]]`, from 1.
+    pub async fn alert_target(&self, config: &AlertTarget, number: usize) -> anyhow::Result<Target> {
+        let aws = if config.sns.is_some() { Some(self.aws().await?) } else { None };
+        Target::new(config, number, aws)
     }
 
     pub async fn state(&self, meter: &Meter) -> anyhow::Result<Option<(State, Manifest)>> {
         let Some(place) = &self.config.state else { return Ok(None) };
-        let (state, manifest) = self.state_at(Uri::typed(place), meter).await?;
+        let root = Uri::typed(place);
+        let (state, manifest) = State::open(self.store(&root, meter).await?, root).await?;
         match self.config.scope.shard {
             Some(shard) => state.of_shard(shard, &manifest).await.map(Some),
             None => Ok(Some((state, manifest))),
@@ -106,7 +102,8 @@ impl Session {
         if let Some(path) = &self.flags.catalog {
             return Ok((vec![Lake::on_disk(path, meter)?], Vec::new()));
         }
-        let (catalogs, mut lakes, mut errors) = (self.catalogs(), Vec::new(), Vec::new());
+        let catalogs = self.catalogs();
+        let (mut lakes, mut errors) = (Vec::new(), Vec::new());
         for catalog in &catalogs {
             let CatalogConfig { profile, region, role_arn, external_id, .. } = catalog.clone();
             let aws = match self.config.catalogs.is_empty() {

@@ -1,0 +1,47 @@
+//! `gluedrift undo`.
+
+use anyhow::Context;
+use clap::Args;
+
+use super::Exit;
+use super::args::Output;
+use super::workshop::{EXITS, Workshop, show};
+use crate::repair::journal::{History, Journal, Origin};
+use crate::repair::plan::Progress;
+use crate::repair::undo;
+use crate::report::terminal::Plain;
+use crate::session::{Common, Session};
+
+#[derive(Args)]
+#[command(after_help = EXITS)]
+pub struct UndoArgs {
+    /// The run's id [default: the last fix, sync or infer, never the daemon's]
+    run: Option<String>,
+    /// Reverse the writes. Without it, only the plan is printed
+    #[arg(long)]
+    apply: bool,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub async fn run(args: UndoArgs) -> anyhow::Result<Exit> {
+    let workshop =
+        Workshop::open(Session::new(args.common).await?, Origin::Undo, args.apply, args.output.format).await?;
+    let records = workshop.records.as_ref().context("there is no home folder to find the journal in. Pass --state")?;
+    let Some((run, mut entries)) = Journal::read(records, args.run.as_deref()).await? else {
+        tracing::warn!("{} has no journal of a fix or sync. If it ran with --state, pass the same", records.at(""));
+        return show(&workshop.plan_of(Vec::new()), args.output);
+    };
+    tracing::info!("undoing the run {}", Plain(&run));
+    entries.retain(|entry| workshop.session.config.scope.admits(&entry.database, &entry.table));
+    let plan = workshop.apply_exactly(undo::plan(&workshop.lakes, entries).await).await?;
+    // An edit that we took back ourselves was not reverted by another tool.
+    for table in plan.tables.iter().filter(|table| table.status == Progress::Applied) {
+        if !History::load(records, table).await?.is_empty() {
+            History::default().save(records, table).await?;
+        }
+    }
+    show(&plan, args.output)
+}
