@@ -1,6 +1,6 @@
 //! The command line. Each command's flags are in its own module.
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Arg, Args, Parser, Subcommand};
 
 use super::{audit, demo, doctor, etl, fix, infer, merge, run, sync, undo};
 use crate::report::{Kind, OutputFormat, words};
@@ -25,13 +25,17 @@ pub enum Command {
     Fix(fix::FixArgs),
     /// Plan, then apply, edits that bring the catalog in line with S3
     Sync(sync::SyncArgs),
-    /// Reverse the writes of a fix or sync
+    /// Reverse the writes of a fix, a sync or an infer --create
     Undo(undo::UndoArgs),
     /// Print the table definition that some files call for
     Infer(infer::InferArgs),
     /// Audit at once and on a schedule, with a JSON log, metrics, reports and alerts
+    #[command(
+        after_help = "Exit status: 0 it did its work, drift or not, or was stopped; 2 the set-up or the run failed."
+    )]
     Run(run::RunArgs),
     /// Make one report and one digest from the shards of `run --shard`, and notice a missing one
+    #[command(after_help = "Exit status: 0 it did its work, drift or not; 2 a shard is missing, or the merge failed.")]
     Merge(merge::MergeArgs),
     /// Check the config, credentials and every permission that `run` needs, changing nothing
     #[command(after_help = "Exit status: 0 no check failed; 2 one did.")]
@@ -47,9 +51,15 @@ pub enum Command {
         kind: Option<Kind>,
     },
     /// Print the JSON Schema of the config file or of the report
-    Schema { of: SchemaOf },
+    Schema {
+        /// Which one
+        of: SchemaOf,
+    },
     /// Print a completion script for a shell
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell to print it for
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args, Clone, Copy)]
@@ -57,4 +67,28 @@ pub struct Output {
     /// How results are printed
     #[arg(long, short, env = "GLUEDRIFT_FORMAT", default_value = "text", ignore_case = true)]
     pub format: OutputFormat,
+}
+
+words!(PlanFormat { Text, Json, Jsonl });
+
+/// Only an audit's report comes as HTML.
+#[derive(Args, Clone, Copy)]
+pub struct PlanOutput {
+    /// How results are printed
+    #[arg(long, short, env = "GLUEDRIFT_FORMAT", default_value = "text", ignore_case = true)]
+    pub format: PlanFormat,
+}
+
+/// A variable that is set but empty gives nothing.
+pub fn given(text: Option<String>) -> Option<String> {
+    text.filter(|text| !text.is_empty())
+}
+
+/// Keeps flags that a command has no use for out of its help. It still takes them, so that one environment serves all.
+/// `unused` holds their names, or their headings.
+pub fn hide(unused: &[&str]) -> impl Fn(Arg) -> Arg {
+    |arg| {
+        let is_unused = unused.iter().any(|name| arg.get_id() == name || arg.get_help_heading() == Some(name));
+        if is_unused { arg.hide(true) } else { arg }
+    }
 }

@@ -150,8 +150,7 @@ pub async fn run(args: DemoArgs) -> anyhow::Result<()> {
     if args.output.format != OutputFormat::Text {
         return print(|out| report::write(out, &report, args.output.format));
     }
-    let plan =
-        Workshop::open(session, Origin::Fix, false, OutputFormat::Text).await?.run(Job::Fix { prune: false }).await;
+    let plan = Workshop::open(session, Origin::Fix, false).await?.run(Job::Fix { prune: false }).await;
     print(|out| {
         writeln!(out, "{BOLD}A lake of five tables, on disk:{BOLD:#}")?;
         TABLES.iter().try_for_each(|table| writeln!(out, "  shop.{:<10} {}", table.name, table.story))?;

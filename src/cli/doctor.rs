@@ -2,6 +2,7 @@
 
 use clap::Args;
 
+use super::args::hide;
 use super::run::{self, RunArgs};
 use super::{Exit, print};
 use crate::doctor::{self, Check, Diagnosis};
@@ -11,7 +12,7 @@ words!(DoctorFormat { Text, Json });
 
 /// It takes `run`'s flags and variables, so that it checks the very set-up that `run` would use.
 #[derive(Args)]
-#[command(mut_arg("once", |arg| arg.hide(true)), mut_arg("round", |arg| arg.hide(true)))]
+#[command(mut_args = hide(&["once", "round"]))]
 pub struct DoctorArgs {
     /// How results are printed
     #[arg(long, short, default_value = "text", ignore_case = true)]

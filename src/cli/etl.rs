@@ -5,11 +5,12 @@ use clap::Args;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
+use super::actions::ActionFlags;
 use super::audit::progress_bar;
 use super::{Exit, log_errors, print, stop_signal};
 use crate::audit::scope::{self, Found};
 use crate::audit::{Auditor, RunStart};
-use crate::config::{Glob, Load, Resolution, TableOverride, TargetName};
+use crate::config::{Glob, Load, TargetName};
 use crate::etl::{self, Document, Prediction};
 use crate::layout::Allowance;
 use crate::report::terminal::counted;
@@ -39,12 +40,8 @@ pub struct EtlArgs {
     /// Print a module that reads the table with its declared columns and types
     #[arg(long, value_name = "LANGUAGE", ignore_case = true, conflicts_with = "target")]
     emit: Option<Language>,
-    /// An action for one column, such as amount=cast:double. Repeatable
-    #[arg(long, value_name = "PATH=ACTION", value_parser = action)]
-    resolve: Vec<(String, Resolution)>,
-    /// A column that may lose values. Repeatable
-    #[arg(long, value_name = "PATH")]
-    accept_loss: Vec<String>,
+    #[command(flatten)]
+    actions: ActionFlags,
     /// How results are printed
     #[arg(long, short, env = "GLUEDRIFT_FORMAT", default_value = "text", ignore_case = true)]
     format: EtlFormat,
@@ -52,20 +49,12 @@ pub struct EtlArgs {
     common: Common,
 }
 
-fn action(text: &str) -> Result<(String, Resolution), String> {
-    let (path, action) = text.rsplit_once('=').ok_or("expected PATH=ACTION, such as amount=cast:double")?;
-    Ok((path.trim().to_lowercase(), action.parse()?))
-}
-
 pub async fn run(args: EtlArgs) -> anyhow::Result<Exit> {
     let mut session = Session::new(args.common.clone()).await?;
-    let everywhere = || Glob::from("*".to_owned());
-    let mut flags: TableOverride = toml::from_str("match = '*'")?;
-    (flags.resolve, flags.accept_loss) = (args.resolve.iter().cloned().collect(), args.accept_loss.clone());
-    session.config.tables.push(flags);
+    args.actions.lay_over(&mut session.config);
     if let Some(target) = args.target.clone() {
         session.config.loads =
-            vec![Load { source: everywhere(), target, conformed: args.conformed, by_name: args.by_name }];
+            vec![Load { source: Glob::default(), target, conformed: args.conformed, by_name: args.by_name }];
     }
     let (config, start) = (&session.config, RunStart::now());
     let meter = Meter::new(config.budget(), stop_signal());
@@ -81,10 +70,10 @@ pub async fn run(args: EtlArgs) -> anyhow::Result<Exit> {
     if tables.is_empty() && errors.is_empty() {
         errors.push(format!("no table is in scope in {}. Check the region and the patterns.", lakes[0].place()));
     }
-    let names_columns = !args.resolve.is_empty() || !args.accept_loss.is_empty();
-    if tables.len() > 1 && (args.emit.is_some() || args.target.is_some() || names_columns) {
+    if tables.len() > 1 && (args.emit.is_some() || args.target.is_some() || !args.actions.is_empty()) {
         bail!("{} are in scope. Choose one with --database and --table", counted(tables.len(), "table"));
     }
+    args.actions.check(tables.iter().map(|(_, found)| &found.table))?;
     if args.emit.is_some() {
         return match &tables[..] {
             [(auditor, found)] if errors.is_empty() => emit(auditor, found, &args).await,
@@ -94,7 +83,6 @@ pub async fn run(args: EtlArgs) -> anyhow::Result<Exit> {
     let (allowance, bar) = (Allowance::new(config.sample.usd, tables.len()), progress_bar());
     bar.set_length(tables.len() as u64);
     let predictions = tables.iter().map(async |(auditor, found)| {
-        etl::check_actions(&found.table, args.named_paths())?;
         let loads = config.loads_from(&found.table).cloned().collect_vec();
         etl::predict(*auditor, found, &allowance, &loads).await.inspect(|_| bar.inc(1))
     });
@@ -109,12 +97,6 @@ pub async fn run(args: EtlArgs) -> anyhow::Result<Exit> {
         }
     }
     Ok(exit_of(&document))
-}
-
-impl EtlArgs {
-    fn named_paths(&self) -> impl Iterator<Item = String> {
-        self.resolve.iter().map(|(path, _)| path).chain(&self.accept_loss).map(|path| path.to_lowercase())
-    }
 }
 
 fn exit_of(Document { run, tables, .. }: &Document) -> Exit {
@@ -135,7 +117,6 @@ async fn emit(auditor: &Auditor<'_>, found: &Found, args: &EtlArgs) -> anyhow::R
     if table.columns().is_empty() {
         bail!("no module can be made for {name}: Glue lists no columns for it");
     }
-    etl::check_actions(table, args.named_paths())?;
     if args.common.partitions.is_some() {
         tracing::warn!("--partitions is not part of the module: pass push_down_predicate to its read()");
     }

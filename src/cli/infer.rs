@@ -7,26 +7,28 @@ use anyhow::{Context, ensure};
 use clap::Args;
 use serde_json::json;
 
-use super::args::Output;
-use super::workshop::{Workshop, exit_of};
+use super::args::{PlanFormat, PlanOutput, hide};
+use super::workshop::{Workshop, show};
 use super::{Exit, print};
 use crate::audit::Auditor;
 use crate::catalog::LocalCatalog;
 use crate::catalog::model::{Partition, Table};
 use crate::lake::Lake;
+use crate::repair::ddl;
 use crate::repair::infer::{Inference, Inferred};
 use crate::repair::journal::Origin;
 use crate::repair::plan::{Change, Delta, Progress, Record, Step, TablePlan};
-use crate::repair::{ddl, render};
 use crate::report::terminal::{Plain, counted};
-use crate::report::{self, Example, Finding, OutputFormat, Severity};
+use crate::report::{self, Example, Finding, Severity};
 use crate::service::{Meter, optional};
 use crate::session::{Common, Session};
 use crate::store::{LocalStore, Uri};
 
 #[derive(Args)]
+#[command(mut_args = hide(&["database", "table", "partitions", "catalog"]))]
 #[command(
-    after_help = "Prints Athena DDL, or Glue's JSON with --format json. Exit status: 1 if no definition reads every file correctly."
+    after_help = "Prints Athena DDL, or Glue's JSON with --format json. Exit status: 0 the definition reads the \
+    files correctly; 1 none does, or a plan that is not yet applied; 2 nothing was inferred, or --create was refused."
 )]
 pub struct InferArgs {
     /// A folder in S3, or a file or folder on disk
@@ -41,7 +43,7 @@ pub struct InferArgs {
     #[arg(long, value_name = "BOOL")]
     header: Option<bool>,
     #[command(flatten)]
-    output: Output,
+    output: PlanOutput,
     #[command(flatten)]
     common: Common,
 }
@@ -79,11 +81,9 @@ async fn infer(args: &InferArgs, auditor: Auditor<'_>, location: Uri) -> anyhow:
 
 pub async fn run(args: InferArgs) -> anyhow::Result<Exit> {
     let (session, location) = (Session::new(args.common.clone()).await?, Uri::typed(&args.location));
-    ensure!(args.output.format != OutputFormat::Html, "only an audit's report comes as html");
     if args.create.is_some() {
         ensure!(!location.is_local(), "--create needs a location in S3, where Athena can read it");
-        return create(&args, Workshop::open(session, Origin::Infer, args.apply, args.output.format).await?, location)
-            .await;
+        return create(&args, Workshop::open(session, Origin::Infer, args.apply).await?, location).await;
     }
     let meter = Meter::new(session.config.budget(), super::stop_signal());
     let lake = match location.is_local() {
@@ -103,11 +103,11 @@ pub async fn run(args: InferArgs) -> anyhow::Result<Exit> {
         partitions.iter().map(|partition| Partition { table_name: table.name.clone(), ..partition.clone() });
     let document = json!({ "Table": table, "Partitions": partitions_of.collect::<Vec<_>>() });
     print(|out| match args.output.format {
-        OutputFormat::Text => {
+        PlanFormat::Text => {
             ddl::create_table(table, partitions).iter().try_for_each(|statement| writeln!(out, "{statement};"))
         }
-        OutputFormat::Jsonl => writeln!(out, "{document}"),
-        _ => report::write_json(out, &document),
+        PlanFormat::Jsonl => writeln!(out, "{document}"),
+        PlanFormat::Json => report::write_json(out, &document),
     })?;
     Ok(report_doubts(&inferred))
 }
@@ -167,5 +167,5 @@ async fn create(args: &InferArgs, workshop: Workshop, location: Uri) -> anyhow::
         None => plan.ready(),
     };
     let plan = workshop.apply_exactly(vec![plan]).await?;
-    print(|out| render::write(out, &plan, args.output.format)).map(|()| exit_of(&plan))
+    show(&plan, args.output)
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::ensure;
 use clap::Args;
 
+use super::args::{given, hide};
 use super::run::{self, RunArgs};
 use super::{Exit, stop_signal};
 use crate::audit::Shard;
@@ -37,7 +38,7 @@ impl ShardArg {
 
 /// It takes `run`'s flags and variables, so that one environment serves the shards and the merge.
 #[derive(Args)]
-#[command(mut_args = hide_unused)]
+#[command(mut_args = hide(&UNUSED))]
 pub struct MergeArgs {
     /// How many shards there are
     #[arg(long, value_name = "N", env = "GLUEDRIFT_SHARDS", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_SHARDS)))]
@@ -49,16 +50,22 @@ pub struct MergeArgs {
     pub run: RunArgs,
 }
 
-const UNUSED: [&str; 9] =
-    ["once", "schedule", "timezone", "shard", "auto_fix", "auto_sync", "view_database", "helper_database", "workgroup"];
-
-fn hide_unused(arg: clap::Arg) -> clap::Arg {
-    let unused = UNUSED.contains(&arg.get_id().as_str());
-    if unused || arg.get_help_heading() == Some("Reading") { arg.hide(true) } else { arg }
-}
+const UNUSED: [&str; 10] = [
+    "once",
+    "schedule",
+    "timezone",
+    "shard",
+    "auto_fix",
+    "auto_sync",
+    "view_database",
+    "helper_database",
+    "workgroup",
+    "Reading",
+];
 
 pub async fn run(mut args: MergeArgs) -> anyhow::Result<Exit> {
-    let (stop, round) = (stop_signal(), args.run.round.take());
+    let stop = stop_signal();
+    let round = given(args.run.round.take());
     args.run.shard = ShardArg::default();
     let (session, _) = run::configure(args.run).await?;
     ensure!(session.config.state.is_some(), "`merge` needs the --state that the shards wrote to");

@@ -1,5 +1,6 @@
 //! The commands.
 
+mod actions;
 mod args;
 mod audit;
 mod demo;

@@ -6,6 +6,8 @@ use anyhow::ensure;
 use clap::Args;
 use clap::builder::BoolishValueParser;
 
+use super::args::given;
+use super::fix::ViewFlags;
 use super::merge::ShardArg;
 use super::{Exit, stop_signal};
 use crate::config::{AlertTarget, Span};
@@ -38,15 +40,8 @@ pub struct RunArgs {
     /// Sync these tables. Repeatable
     #[arg(long, value_name = "GLOB", env = "GLUEDRIFT_AUTO_SYNC", value_delimiter = ',')]
     pub auto_sync: Vec<String>,
-    /// Put the views here [default: beside their tables]
-    #[arg(long, value_name = "DATABASE", env = "GLUEDRIFT_VIEW_DATABASE")]
-    pub view_database: Option<String>,
-    /// Put the views' helper tables here [default: gluedrift]
-    #[arg(long, value_name = "DATABASE", env = "GLUEDRIFT_HELPER_DATABASE")]
-    pub helper_database: Option<String>,
-    /// Try each new view in this Athena workgroup, and roll it back if it fails
-    #[arg(long, env = "GLUEDRIFT_WORKGROUP")]
-    pub workgroup: Option<String>,
+    #[command(flatten)]
+    pub views: ViewFlags,
     /// The CloudWatch namespace of the metrics [default: GlueDrift]
     #[arg(long, value_name = "NAME", env = "GLUEDRIFT_NAMESPACE")]
     pub namespace: Option<String>,
@@ -65,30 +60,29 @@ pub struct RunArgs {
 pub async fn configure(args: RunArgs) -> anyhow::Result<(Session, Schedule)> {
     ensure!(!args.show_values, "`run` refuses --show-values: logs, reports and alerts must hold no cell values");
     let mut session = Session::new(args.common).await?;
-    session.config.fix.auto.replace_if_given(&args.auto_fix);
-    session.config.sync.auto.replace_if_given(&args.auto_sync);
-    session.config.sync.grace = args.grace.map_or(session.config.sync.grace, Span);
-    let (run, alerts) = (&mut session.config.run, &mut session.config.alerts);
-    let given = |text: Option<String>| text.filter(|text| !text.is_empty());
-    run.reports = given(args.reports).or(run.reports.take());
-    run.grace = args.grace.map_or(run.grace, Span);
-    alerts.extend(given(args.sns_topic).map(|topic| AlertTarget { sns: Some(topic), ..AlertTarget::default() }));
-    let schedule =
-        Schedule::parse(given(args.schedule).as_ref().unwrap_or(&run.schedule), args.timezone.unwrap_or(run.timezone))?;
-    let fix = &mut session.config.fix;
-    fix.view_database = given(args.view_database).or(fix.view_database.take());
-    fix.helper_database = given(args.helper_database).unwrap_or(fix.helper_database.clone());
-    fix.workgroup = given(args.workgroup).or(fix.workgroup.take());
-    if let Some(namespace) = given(args.namespace) {
-        ensure!(namespace.is_ascii() && namespace.len() <= 255, "--namespace must be 1 to 255 ASCII characters");
-        session.config.metrics.namespace = namespace;
+    let config = &mut session.config;
+    config.fix.auto.replace_if_given(&args.auto_fix);
+    config.sync.auto.replace_if_given(&args.auto_sync);
+    args.views.lay_over(&mut config.fix);
+    if let Some(grace) = args.grace.map(Span) {
+        config.run.grace = grace;
+        config.sync.grace = grace;
     }
-    args.shard.narrow(&mut session.config)?;
+    config.run.reports = given(args.reports).or(config.run.reports.take());
+    config.alerts.extend(given(args.sns_topic).map(|topic| AlertTarget { sns: Some(topic), ..AlertTarget::default() }));
+    if let Some(namespace) = given(args.namespace) {
+        config.metrics.namespace = namespace;
+    }
+    args.shard.narrow(config)?;
+    config.check()?;
+    let schedule = given(args.schedule).unwrap_or_else(|| config.run.schedule.clone());
+    let schedule = Schedule::parse(&schedule, args.timezone.unwrap_or(config.run.timezone))?;
     Ok((session, schedule))
 }
 
 pub async fn run(mut args: RunArgs) -> anyhow::Result<Exit> {
-    let (stop, once, round) = (stop_signal(), args.once, args.round.take());
+    let stop = stop_signal();
+    let (once, round) = (args.once, given(args.round.take()));
     let (session, schedule) = configure(args).await?;
     let mut daemon = Daemon::new(session, stop).await?.in_round(round);
     if once {

@@ -7,7 +7,7 @@ use anyhow::{Context, bail, ensure};
 use clap::Args;
 
 use super::Exit;
-use super::args::Output;
+use super::args::PlanOutput;
 use super::workshop::{EXITS, Workshop, show};
 use crate::config::Span;
 use crate::repair::Job;
@@ -36,7 +36,7 @@ pub struct SyncArgs {
     #[arg(long, value_name = "PLAN", conflicts_with = "out")]
     plan: Option<PathBuf>,
     #[command(flatten)]
-    output: Output,
+    output: PlanOutput,
     #[command(flatten)]
     common: Common,
 }
@@ -67,7 +67,7 @@ pub async fn run(args: SyncArgs) -> anyhow::Result<Exit> {
     config.sync.allow = args.allow;
     config.tables.iter_mut().for_each(|entry| entry.allow = None);
     config.sync.grace = args.grace.map_or(config.sync.grace, Span);
-    let mut workshop = Workshop::open(session, Origin::Sync, args.apply, args.output.format).await?;
+    let mut workshop = Workshop::open(session, Origin::Sync, args.apply).await?;
     let plan = match &args.plan {
         None => workshop.run(job).await,
         Some(path) => apply_saved(&workshop, path).await?,

@@ -4,7 +4,7 @@ use anyhow::Context;
 use clap::Args;
 
 use super::Exit;
-use super::args::Output;
+use super::args::{PlanOutput, hide};
 use super::workshop::{EXITS, Workshop, show};
 use crate::repair::journal::{History, Journal, Origin};
 use crate::repair::plan::Progress;
@@ -13,7 +13,7 @@ use crate::report::terminal::Plain;
 use crate::session::{Common, Session};
 
 #[derive(Args)]
-#[command(after_help = EXITS)]
+#[command(after_help = EXITS, mut_args = hide(&["partitions", "catalog", "Reading"]))]
 pub struct UndoArgs {
     /// The run's id [default: the last fix, sync or infer, never the daemon's]
     run: Option<String>,
@@ -21,14 +21,13 @@ pub struct UndoArgs {
     #[arg(long)]
     apply: bool,
     #[command(flatten)]
-    output: Output,
+    output: PlanOutput,
     #[command(flatten)]
     common: Common,
 }
 
 pub async fn run(args: UndoArgs) -> anyhow::Result<Exit> {
-    let workshop =
-        Workshop::open(Session::new(args.common).await?, Origin::Undo, args.apply, args.output.format).await?;
+    let workshop = Workshop::open(Session::new(args.common).await?, Origin::Undo, args.apply).await?;
     let records = workshop.records.as_ref().context("there is no home folder to find the journal in. Pass --state")?;
     let Some((run, mut entries)) = Journal::read(records, args.run.as_deref()).await? else {
         tracing::warn!("{} has no journal of a fix or sync. If it ran with --state, pass the same", records.at(""));
@@ -36,6 +35,9 @@ pub async fn run(args: UndoArgs) -> anyhow::Result<Exit> {
     };
     tracing::info!("undoing the run {}", Plain(&run));
     entries.retain(|entry| workshop.session.config.scope.admits(&entry.database, &entry.table));
+    if entries.is_empty() {
+        tracing::warn!("that run wrote for no table in this scope");
+    }
     let plan = workshop.apply_exactly(undo::plan(&workshop.lakes, entries).await).await?;
     // An edit that we took back ourselves was not reverted by another tool.
     for table in plan.tables.iter().filter(|table| table.status == Progress::Applied) {

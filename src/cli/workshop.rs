@@ -2,14 +2,15 @@
 
 use anyhow::{Context, bail, ensure};
 
-use super::args::Output;
+use super::args::{PlanFormat, PlanOutput};
 use super::{Exit, print, stop_signal};
-use crate::audit::{Auditor, RunStart, scope};
+use crate::audit::scope::{self, Listing};
+use crate::audit::{Auditor, RunStart};
 use crate::lake::Lake;
 use crate::repair::journal::{Journal, Origin};
 use crate::repair::plan::{Plan, Progress, TablePlan};
 use crate::repair::{Job, Repairer, render};
-use crate::report::{OutputFormat, SCHEMA_VERSION};
+use crate::report::{self, SCHEMA_VERSION};
 use crate::service::Meter;
 use crate::session::Session;
 use crate::state::State;
@@ -32,8 +33,7 @@ pub struct Workshop {
 }
 
 impl Workshop {
-    pub async fn open(session: Session, origin: Origin, apply: bool, format: OutputFormat) -> anyhow::Result<Self> {
-        ensure!(format != OutputFormat::Html, "only an audit's report comes as html");
+    pub async fn open(session: Session, origin: Origin, apply: bool) -> anyhow::Result<Self> {
         let (start, meter) = (RunStart::now(), Meter::new(session.config.budget(), stop_signal()));
         let (lakes, errors) = session.lakes(&meter).await?;
         ensure!(!apply || !lakes[0].is_local(), "--catalog is a copy on disk, so there is nothing to apply to");
@@ -69,12 +69,32 @@ impl Workshop {
         }
     }
 
-    pub async fn run(&mut self, job: Job) -> Plan {
-        let (mut tables, mut errors) = (Vec::new(), Vec::new());
+    /// The plan of a run that got no further than its listings.
+    pub fn failed(&mut self, listings: &[Listing], error: anyhow::Error) -> Plan {
+        self.errors.extend(listings.iter().flat_map(|listing| listing.errors.clone()));
+        self.errors.push(format!("{error:#}"));
+        self.plan_of(Vec::new())
+    }
+
+    /// One listing for each catalog.
+    pub async fn list(&self) -> Vec<Listing> {
+        let mut listings = Vec::new();
         for lake in &self.lakes {
-            let listing = scope::list(lake, &self.session.config).await;
-            let (plans, failures) = self.repairer(lake).run(job, &listing, |_| true).await;
-            errors.extend(listing.errors.into_iter().chain(failures));
+            listings.push(scope::list(lake, &self.session.config).await);
+        }
+        listings
+    }
+
+    pub async fn run(&mut self, job: Job) -> Plan {
+        let listings = self.list().await;
+        self.repair(job, &listings).await
+    }
+
+    pub async fn repair(&mut self, job: Job, listings: &[Listing]) -> Plan {
+        let (mut tables, mut errors) = (Vec::new(), Vec::new());
+        for (lake, listing) in self.lakes.iter().zip(listings) {
+            let (plans, failures) = self.repairer(lake).run(job, listing, |_| true).await;
+            errors.extend(listing.errors.iter().cloned().chain(failures));
             tables.extend(plans);
         }
         if errors.is_empty() && tables.iter().all(|table| table.status == Progress::Skipped) {
@@ -110,6 +130,11 @@ pub fn exit_of(plan: &Plan) -> Exit {
     Exit::of(is_incomplete, any(Progress::Planned))
 }
 
-pub fn show(plan: &Plan, output: Output) -> anyhow::Result<Exit> {
-    print(|out| render::write(out, plan, output.format)).map(|()| exit_of(plan))
+pub fn show(plan: &Plan, output: PlanOutput) -> anyhow::Result<Exit> {
+    print(|out| match output.format {
+        PlanFormat::Text => render::write_text(out, plan),
+        PlanFormat::Json => report::write_json(out, plan),
+        PlanFormat::Jsonl => render::write_lines(out, plan),
+    })?;
+    Ok(exit_of(plan))
 }

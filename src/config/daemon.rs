@@ -99,7 +99,7 @@ impl Config {
         }
         let namespace = &self.metrics.namespace;
         if namespace.trim().is_empty() || namespace.len() > 255 || !namespace.chars().all(|c| matches!(c, ' '..='~')) {
-            mistakes.push("metrics.namespace must be 1 to 255 printable ASCII characters".into());
+            mistakes.push("the metrics' namespace must be 1 to 255 printable ASCII characters".into());
         }
         if !(1..=3600).contains(&self.run.lease.0.as_secs()) {
             mistakes.push("run.lease must be from 1s to 1h".into());

@@ -1,41 +1,71 @@
 //! Parses and checks a config, with errors that say what to write instead.
 
-use anyhow::{anyhow, bail};
+use anyhow::{anyhow, ensure};
 use itertools::Itertools;
 use regex::Regex;
 
 use super::{Config, Consumer};
+use crate::store::Uri;
 
 pub fn parse(text: &str) -> anyhow::Result<Config> {
     let config: Config = toml::from_str(text).map_err(|error| {
         // The line itself is not shown: it may hold a webhook's address.
         let line = error.span().map(|span| format!("line {}: ", text[..span.start].matches('\n').count() + 1));
         let address = Regex::new(r#"(?i)https?://[^\s"`]*"#).expect("a valid pattern");
-        anyhow!("{}{}", line.unwrap_or_default(), with_suggestion(&address.replace_all(error.message(), "…")))
+        anyhow!("{}{}", line.unwrap_or_default(), with_advice(&address.replace_all(error.message(), "…")))
     })?;
-    let mut mistakes = config.daemon_mistakes();
-    if config.sample.usd.is_nan() || config.sample.usd <= 0.0 {
-        mistakes.push("sample.usd must be above zero".into());
-    }
-    let lists =
-        std::iter::once(&config.consumers).chain(config.tables.iter().filter_map(|entry| entry.consumers.as_ref()));
-    if lists.into_iter().any(|consumers| !consumers.contains(&Consumer::Athena)) {
-        mistakes.push("consumers must include \"athena\": its verdicts cannot be turned off".into());
-    }
-    if !mistakes.is_empty() {
-        bail!(mistakes.join("; "));
-    }
+    config.check()?;
     Ok(config)
 }
 
+impl Config {
+    /// Names all mistakes at once. Flags can add some, so it is checked again after them.
+    pub fn check(&self) -> anyhow::Result<()> {
+        let mut mistakes = self.daemon_mistakes();
+        if self.sample.usd.is_nan() || self.sample.usd <= 0.0 {
+            mistakes.push("sample.usd must be above zero".into());
+        }
+        let overrides = self.tables.iter().filter_map(|entry| entry.consumers.as_ref());
+        if overrides.chain([&self.consumers]).any(|consumers| !consumers.contains(&Consumer::Athena)) {
+            mistakes.push("consumers must include \"athena\": its verdicts cannot be turned off".into());
+        }
+        for (name, place) in [("state", &self.state), ("reports", &self.run.reports)] {
+            if place.as_deref().is_some_and(is_mistyped) {
+                mistakes.push(format!("{name} must be s3://BUCKET/PREFIX or a folder's path, without ~"));
+            }
+        }
+        ensure!(mistakes.is_empty(), mistakes.join("; "));
+        Ok(())
+    }
+}
+
+/// Taken for a path, it would make a folder named `s3:` or `~`.
+fn is_mistyped(place: &str) -> bool {
+    let first = place.split('/').next().unwrap_or_default();
+    let is_scheme = first.len() > "C:".len() && first.ends_with(':');
+    first == "~" || is_scheme && Uri::location(place).is_none()
+}
+
+pub fn nearest<'a>(word: &str, valid: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    valid.max_by(|a, b| strsim::jaro(a, word).total_cmp(&strsim::jaro(b, word)))
+}
+
 /// Serde names the unknown word and then the valid ones, each in backticks.
-fn with_suggestion(message: &str) -> String {
-    let mut words = message.split('`').skip(1).step_by(2);
-    let Some(unknown) = words.next().filter(|_| message.starts_with("unknown ")) else { return message.into() };
-    let valid = words.collect_vec();
-    let nearest = valid.iter().max_by(|a, b| strsim::jaro(a, unknown).total_cmp(&strsim::jaro(b, unknown)));
-    let what = if message.starts_with("unknown field") { "key" } else { "value" };
-    nearest.map_or(message.into(), |nearest| {
-        format!("unknown {what} `{unknown}`. Did you mean `{nearest}`? Valid here: {}", valid.join(", "))
-    })
+fn with_advice(message: &str) -> String {
+    let words = message.split('`').skip(1).step_by(2).collect_vec();
+    let Some((unknown, valid)) = words.split_first().filter(|_| message.starts_with("unknown ")) else {
+        return message.replace("expected a sequence", "expected a list, in square brackets");
+    };
+    let is_key = message.starts_with("unknown field");
+    let advice = match nearest(unknown, valid.iter().copied()) {
+        None => return message.into(),
+        Some(_) if is_key && is_top_level(unknown) => "It belongs at the top, above the first [section].".into(),
+        Some(nearest) => format!("Did you mean `{nearest}`?"),
+    };
+    format!("unknown {} `{unknown}`. {advice} Valid here: {}", if is_key { "key" } else { "value" }, valid.join(", "))
+}
+
+/// TOML gives a key to the section above it, which catches those who add one at the end of a file.
+fn is_top_level(key: &str) -> bool {
+    ["state", "fail_on", "consumers", "requester_pays", "ignore"].contains(&key)
 }

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 pub use daemon::{AlertTarget, Daemon, Dimension, Metrics, Mute, WebhookFormat};
-pub use load::parse;
+pub use load::{nearest, parse};
 pub use loads::{Load, TargetName};
 pub use pattern::{Glob, Globs};
 pub use repair::{Edit, Fix, Sync};
@@ -146,7 +146,7 @@ section!(
     }
 );
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TableOverride {
     /// The tables that this entry is for, as `database.table`, with `*` and `?`.
@@ -176,28 +176,6 @@ pub struct TableOverride {
     pub accept_loss: Vec<String>,
     /// As in `[sync]`.
     pub allow: Option<Vec<Edit>>,
-}
-
-impl TableOverride {
-    /// An entry that changes nothing.
-    pub fn of(pattern: Glob) -> Self {
-        let (skip, ignore, ignore_columns, consumers, requester_pays, full, objects, cold, resolve, accept_loss, allow) =
-            Default::default();
-        Self {
-            pattern,
-            skip,
-            ignore,
-            ignore_columns,
-            consumers,
-            requester_pays,
-            full,
-            objects,
-            cold,
-            resolve,
-            accept_loss,
-            allow,
-        }
-    }
 }
 
 /// The config as it applies to one table.

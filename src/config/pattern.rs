@@ -18,6 +18,13 @@ impl From<String> for Glob {
     }
 }
 
+/// Matches everything.
+impl Default for Glob {
+    fn default() -> Self {
+        Self::from("*".to_owned())
+    }
+}
+
 impl Glob {
     pub fn matches(&self, name: &str) -> bool {
         self.matcher.matches(name)

@@ -14,7 +14,9 @@ pub enum Schedule {
 impl Schedule {
     pub fn parse(text: &str, zone: Tz) -> anyhow::Result<Self> {
         let forms = "Use five-field cron (\"0 6 * * *\"), \"cron(0 6 * * ? *)\" or \"rate(1 day)\"";
-        Self::of(text.trim(), zone).map_err(|error| anyhow!("the schedule \"{text}\" is not valid: {error}. {forms}"))
+        Self::of(text.trim(), zone).map_err(|error| {
+            anyhow!("the schedule \"{text}\" is not valid: {}. {forms}", error.to_string().trim_end_matches('.'))
+        })
     }
 
     fn of(text: &str, zone: Tz) -> anyhow::Result<Self> {
@@ -36,6 +38,7 @@ impl Schedule {
                     .build()
                     .parse(&format!("0 {}", fields.join(" ")))?
             }
+            None if text.split_whitespace().count() != 5 && !text.starts_with('@') => bail!("cron takes five fields"),
             None => CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).build().parse(text)?,
         };
         let schedule = Self::Cron(cron.into(), zone);
@@ -87,5 +90,6 @@ mod tests {
         for text in ["", "daily", "0 6 * * * *", "cron(0 6 * * *)", "cron(0 6 * * * *)", "rate(0 days)", "0 0 30 2 *"] {
             assert!(Schedule::parse(text, Tz::UTC).is_err(), "{text}");
         }
+        assert!(Schedule::parse("daily", Tz::UTC).is_err_and(|error| error.to_string().contains("five fields. Use")));
     }
 }

@@ -17,5 +17,5 @@ mod text;
 pub use emit::pyspark;
 pub use findings::{check_configured, sourceless_loads};
 pub use prediction::{Document, Prediction};
-pub use source::{check_actions, predict};
+pub use source::predict;
 pub use text::write_text;

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use anyhow::{bail, ensure};
+use anyhow::ensure;
 use itertools::Itertools;
 
 use super::frame::Column;
@@ -11,14 +11,12 @@ use super::prediction::{LoadCheck, Prediction, Schema};
 use super::target;
 use crate::audit::scope::Found;
 use crate::audit::{Audited, Auditor, Detail, Pass, Subject};
-use crate::catalog::model::Table;
 use crate::config::Load;
 use crate::engines::dynamic_frame;
 use crate::layout::{Allowance, Share};
 use crate::report::{Kind, Severity, Status};
-use crate::rules::Paths;
 use crate::state::TableMemory;
-use crate::table::{Definition, Order, parse_columns};
+use crate::table::{Definition, Order};
 
 pub const MAX_PARTITIONS: usize = 1000;
 
@@ -108,18 +106,6 @@ impl<'a> Source<'a> {
         }
         let Load { conformed, by_name, .. } = *load;
         Ok(LoadCheck { target: load.target.to_string(), conformed, by_name, caveat: target.caveat, problems })
-    }
-}
-
-/// An action on a path that the table lacks would silently do nothing.
-pub fn check_actions(table: &Table, mut paths: impl Iterator<Item = String>) -> anyhow::Result<()> {
-    let columns = parse_columns(&[table.columns(), &table.partition_keys].concat(), &mut Vec::new());
-    let declared = Paths::new(&columns, &[]).all.into_iter().map(|path| path.name).collect_vec();
-    let Some(path) = paths.find(|path| !declared.contains(path)) else { return Ok(()) };
-    // A schema in the registry leaves nothing to compare with.
-    match declared.iter().max_by(|a, b| strsim::jaro(a, &path).total_cmp(&strsim::jaro(b, &path))) {
-        Some(nearest) => bail!("{} has no column {path}. Did you mean {nearest}?", table.qualified_name()),
-        None => Ok(()),
     }
 }
 

@@ -171,6 +171,10 @@ impl TablePlan {
         Self { catalog, database, table, status: Progress::Unchanged, reason, steps, offers, notes, view, basis }
     }
 
+    pub fn name(&self) -> String {
+        format!("{}.{}", self.database, self.table)
+    }
+
     pub fn stopped(self, status: Progress, reason: impl Into<String>) -> Self {
         Self { status, reason: Some(reason.into()), steps: Vec::new(), ..self }
     }

@@ -5,22 +5,16 @@ use std::io::{self, Write};
 use itertools::Itertools;
 
 use super::plan::{Grade, Plan, Progress, Step, TablePlan};
+use crate::report;
 use crate::report::terminal::{BOLD, DIM, GREEN, Plain, RED, YELLOW, counted};
-use crate::report::{self, OutputFormat};
 
 /// A longer query is mostly a list of partitions. `--emit sql` prints all of it.
 const MAX_SQL_LINES: usize = 120;
 const MAX_LINE: usize = 400;
 
-pub fn write(out: &mut dyn Write, plan: &Plan, format: OutputFormat) -> io::Result<()> {
-    match format {
-        OutputFormat::Json => report::write_json(out, plan),
-        OutputFormat::Jsonl => {
-            plan.tables.iter().try_for_each(|table| report::write_line(out, "table", table))?;
-            report::write_line(out, "run", &plan.run)
-        }
-        _ => write_text(out, plan),
-    }
+pub fn write_lines(out: &mut dyn Write, plan: &Plan) -> io::Result<()> {
+    plan.tables.iter().try_for_each(|table| report::write_line(out, "table", table))?;
+    report::write_line(out, "run", &plan.run)
 }
 
 pub fn write_ddl(out: &mut dyn Write, plan: &Plan) -> io::Result<()> {

@@ -37,8 +37,8 @@ pub struct Common {
     /// A TOML file: a path or s3://
     #[arg(long, short, value_name = "FILE", env = "GLUEDRIFT_CONFIG")]
     pub config: Option<String>,
-    /// The config's text, where no file can be mounted
-    #[arg(long, env = "GLUEDRIFT_CONFIG_TOML", hide = true, hide_env_values = true, conflicts_with = "config")]
+    /// The config's text, where no file can be mounted. A file wins over it
+    #[arg(long, env = "GLUEDRIFT_CONFIG_TOML", hide = true, hide_env_values = true)]
     pub config_toml: Option<String>,
     /// Where past runs are remembered: a folder or s3://
     #[arg(long, value_name = "LOCATION", env = "GLUEDRIFT_STATE")]

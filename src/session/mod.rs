@@ -29,6 +29,7 @@ impl Session {
         let mut session = Self { config: Config::default(), flags, home: OnceCell::new() };
         session.config = session.read_config().await?;
         session.flags.lay_over(&mut session.config);
+        session.config.check()?;
         Ok(session)
     }
 

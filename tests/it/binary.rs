@@ -105,10 +105,56 @@ fn values_are_shown_only_on_request() {
 }
 
 #[test]
-fn an_unknown_config_key_names_the_nearest() {
+fn a_mistake_in_the_config_says_what_to_write() {
     let folder = Folder::with_rows("1,Oslo\n");
-    folder.write("c.toml", "[sample]\nobjcts = 3\n");
-    assert_fails_saying(&folder.audit("--config c.toml"), "line 2: unknown key `objcts`. Did you mean `objects`?");
+    for (config, advice) in [
+        ("[sample]\nobjcts = 3\n", "line 2: unknown key `objcts`. Did you mean `objects`?"),
+        ("\u{feff}[run]\r\nstate = 's'\r\n", "line 2: unknown key `state`. It belongs at the top"),
+        ("scope.databases = 'shop'\n", "expected a list, in square brackets"),
+    ] {
+        folder.write("c.toml", config);
+        assert_fails_saying(&folder.audit("--config c.toml"), advice);
+    }
+}
+
+#[test]
+fn a_mistyped_place_makes_no_folder() {
+    let folder = Folder::with_rows("1,Oslo\n");
+    for place in ["s3:/bucket/state", "gs://bucket/state", "s3://", "~/state"] {
+        assert_fails_saying(&folder.audit(&format!("--state {place}")), "state must be s3://BUCKET/PREFIX");
+        let run = format!("run --once --catalog tables.json --reports {place}");
+        assert_fails_saying(&folder.run(&run, &[]), "reports must be s3://BUCKET/PREFIX");
+    }
+    assert_eq!(fs::read_dir(folder.0.path()).unwrap().count(), 2);
+    assert_eq!(folder.audit(&format!("--state file://{}/state", folder.0.path().display())).code, 0);
+}
+
+#[test]
+fn fix_takes_the_daemons_variables() {
+    let variables = [("GLUEDRIFT_HELPER_DATABASE", "spare"), ("GLUEDRIFT_VIEW_DATABASE", "")];
+    let plan = Folder::with_rows("1.5,Oslo\n").run("fix --catalog tables.json", &variables).stdout;
+    assert!(plan.contains("create the helper spare.") && plan.contains("create the view shop.t_corrected"), "{plan}");
+}
+
+#[test]
+fn a_misspelt_column_stops_a_command_before_it_plans() {
+    let folder = Folder::with_rows("1.5,Oslo\n");
+    for command in ["fix --resolve cty=cast:int", "fix --accept-loss cty", "etl --resolve cty=cast:int"] {
+        let ran = folder.run(&format!("{command} --catalog tables.json"), &[]);
+        assert_fails_saying(&ran, "no table in scope has the column cty. Did you mean city?");
+        assert!(!ran.stdout.contains("create"), "{}", ran.stdout);
+    }
+}
+
+#[test]
+fn help_offers_only_what_a_command_uses() {
+    let folder = Folder::with_rows("");
+    for (command, used, unused) in
+        [("infer", "--full", "--partitions"), ("undo", "--table", "--full"), ("sync", "jsonl", "html")]
+    {
+        let help = folder.run(&format!("{command} --help"), &[]).stdout;
+        assert!(help.contains(used) && !help.contains(unused), "{help}");
+    }
 }
 
 #[test]
@@ -119,6 +165,7 @@ fn flags_win_over_variables_and_variables_over_the_config() {
     assert_eq!(folder.run(audit, &[]).code, 0);
     assert_eq!(folder.run(audit, &strict).code, 1);
     assert_eq!(folder.run(&format!("{audit} --fail-on error"), &strict).code, 0);
+    assert_eq!(folder.run(audit, &[("GLUEDRIFT_CONFIG_TOML", "fail_on = 'warning'")]).code, 0);
 }
 
 #[test]
