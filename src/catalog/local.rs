@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use async_trait::async_trait;
 use serde::Deserialize;
 use walkdir::WalkDir;
 
 use super::model::{Database, Partition, SchemaReference, StorageDescriptor, Table};
 use super::{Catalog, DatabaseId, Expression, Paged, PartitionQuery, RegisteredSchema, Rejected, TableId, Write};
+use crate::service::sdk::root_cause;
 use crate::service::{Error, Failure, Result};
 use crate::store::Uri;
 
@@ -56,7 +57,9 @@ impl LocalCatalog {
     pub fn load(path: &Path) -> anyhow::Result<Self> {
         let mut files: Vec<PathBuf> = Vec::new();
         for entry in WalkDir::new(path).max_depth(1).follow_links(true).sort_by_file_name() {
-            let entry = entry.with_context(|| format!("cannot read the catalog {}", path.display()))?;
+            let entry = entry
+                .map_err(|error| anyhow!(root_cause(&error)))
+                .with_context(|| format!("cannot read the catalog {}", path.display()))?;
             let json = entry.path().extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
             if entry.file_type().is_file() && (json || entry.depth() == 0) {
                 files.push(entry.into_path());
