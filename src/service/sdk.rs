@@ -3,6 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use aws_config::meta::credentials::CredentialsProviderChain;
+use aws_config::profile::{self, ProfileFileCredentialsProvider};
+use aws_config::provider_config::ProviderConfig;
 use aws_config::retry::RetryConfig;
 use aws_config::stalled_stream_protection::StalledStreamProtectionConfig;
 use aws_config::sts::AssumeRoleProvider;
@@ -40,6 +43,9 @@ pub async fn load(access: &Access) -> anyhow::Result<SdkConfig> {
         bail!("no AWS region is set. Pass --region, set AWS_REGION, or choose a --profile that has one");
     }
     let mut provider = base.credentials_provider().context("the AWS SDK has no credentials provider")?;
+    if let Some(profile) = &access.profile {
+        provider = with_profile_first(profile, &base, provider).await?;
+    }
     provider.provide_credentials().await.map_err(|error| {
         // The SDK lists every place where it found nothing, which helps only when one of them failed.
         let is_absent = matches!(error, CredentialsError::CredentialsNotLoaded(_));
@@ -60,6 +66,19 @@ pub async fn load(access: &Access) -> anyhow::Result<SdkConfig> {
     }
     // Retries are ours, so that every attempt is counted and paced.
     Ok(base.into_builder().credentials_provider(provider).retry_config(RetryConfig::disabled()).build())
+}
+
+/// The SDK asks the environment first, whose keys may be another account's. The AWS CLI lets a named profile win.
+async fn with_profile_first(
+    name: &str,
+    base: &SdkConfig,
+    usual: SharedCredentialsProvider,
+) -> anyhow::Result<SharedCredentialsProvider> {
+    let profiles = profile::load(&Default::default(), &Default::default(), &Default::default(), None).await?;
+    profiles.get_profile(name).with_context(|| format!("the AWS config files have no profile {name}"))?;
+    let settings = ProviderConfig::without_region().with_region(base.region().cloned()).with_use_fips(base.use_fips());
+    let own = ProfileFileCredentialsProvider::builder().configure(&settings).profile_name(name).build();
+    Ok(SharedCredentialsProvider::new(CredentialsProviderChain::first_try("Profile", own).or_else("Usual", usual)))
 }
 
 pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
