@@ -20,6 +20,7 @@ const MAX_ALTERNATIVES: usize = 100;
 const HASH_LENGTH: usize = 7;
 /// The engine blurs a filter on `"$path"` of more than 100 ranges into one, and then opens the wrong files.
 const MAX_RANGES: usize = 48;
+const MAX_NAMED: usize = 16;
 const PATH: &str = "\"$path\"";
 
 pub fn value(key: &Field, value: &str) -> String {
@@ -63,9 +64,12 @@ pub fn printed(keys: &[Field], values: &[String]) -> String {
 
 /// The condition that holds for every partition but these.
 pub fn all_but(keys: &[Field], partitions: &[&[String]]) -> Result<String, String> {
-    let listed = all_but_listed(keys, partitions).filter(|condition| condition.len() <= MAX_LIST);
-    let too_many = "it has too many affected partitions to list under keys of this type";
-    listed.or_else(|| all_but_hashed(keys, partitions)).ok_or_else(|| too_many.into())
+    let listed = || all_but_listed(keys, partitions).filter(|condition| condition.len() <= MAX_LIST);
+    let hashed = || all_but_hashed(keys, partitions);
+    // Trino hands a list on to Glue without escaping its apostrophes, and the query fails.
+    let has_apostrophe = partitions.iter().copied().flatten().any(|value| value.contains('\''));
+    let condition = if has_apostrophe { hashed().or_else(listed) } else { listed().or_else(hashed) };
+    condition.ok_or_else(|| "it has too many affected partitions to list under keys of this type".into())
 }
 
 fn all_but_listed(keys: &[Field], partitions: &[&[String]]) -> Option<String> {
@@ -102,6 +106,14 @@ fn all_but_hashed(keys: &[Field], partitions: &[&[String]]) -> Option<String> {
 
 /// A run of objects that are neighbours by name: its first and last address.
 pub type Run = (String, String);
+
+/// A few neighbours are listed by name, so that a new file between two of them is not swept in.
+pub fn runs_of(neighbours: Vec<String>) -> Vec<Run> {
+    match &neighbours[..] {
+        [first, .., last] if neighbours.len() > MAX_NAMED => vec![(first.clone(), last.clone())],
+        _ => neighbours.into_iter().map(|only| (only.clone(), only)).collect(),
+    }
+}
 
 fn in_runs(runs: &[Run]) -> String {
     let (singles, spans): (Vec<&Run>, Vec<&Run>) = runs.iter().partition(|(first, last)| first == last);
