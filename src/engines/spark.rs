@@ -157,7 +157,7 @@ impl Value<'_> {
             return (needed > bits).then_some((Misfit::TooLarge, extent));
         }
         // The peak is the whole column's, and may be another class's.
-        let can_overflow = self.form.integer_bits().is_none_or(|bits| bits > 64 || digits_in(bits) > whole);
+        let can_overflow = self.form.integer_bits().is_none_or(|bits| digits_in(bits) > whole);
         let too_large = self.beyond(Measure::Whole, whole, Misfit::TooLarge).filter(|_| can_overflow);
         let at_limit = to.integer_bits().is_some() && self.node.peak(Measure::Whole).number == u64::from(whole);
         let places = match (self.form, self.stored) {

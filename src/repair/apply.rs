@@ -1,12 +1,14 @@
 //! Applies one table's plan: checks that it still holds, writes its steps, and notes what was done.
 
+use anyhow::Context;
 use chrono::Utc;
 
 use super::journal::History;
-use super::plan::{Change, Edit, Progress, TablePlan};
+use super::plan::{Change, Edit, Progress, Step, TablePlan};
 use super::writer::{self, Writer, due_partitions, is_due};
-use super::{Repairer, Stop, trial, undo};
+use super::{Repairer, Stop};
 use crate::layout::is_read;
+use crate::report::terminal::Plain;
 use crate::service::{self, Failure, optional};
 use crate::store;
 use crate::table::folder_at;
@@ -69,72 +71,84 @@ impl Repairer<'_> {
     }
 
     /// What must hold, and be noted, before a plan's first write.
-    async fn prepare(&self, plan: &TablePlan) -> Result<(), Stop> {
-        writer::check_basis(&self.auditor.lake.catalog.exempt(), plan).await?;
-        self.check_still_empty(plan).await?;
-        let Some(old) = plan.outgrown() else { return Ok(()) };
-        let noted = self.amend_history(plan, |history| history.outgrown = Some(old.to_vec())).await;
-        noted.map_err(|error| Stop::new(Progress::Incomplete, format!("cannot write the journal: {error:#}")))
+    async fn prepare(&self, writer: &Writer<'_>, plan: &TablePlan) -> Result<(), Stop> {
+        if !plan.steps.is_empty() {
+            writer::check_basis(&self.auditor.lake.catalog.exempt(), plan).await?;
+            self.check_still_empty(plan).await?;
+        }
+        if let Some(old) = plan.outgrown() {
+            self.amend_history(plan, |history| history.outgrown = Some(old.to_vec())).await?;
+        }
+        self.finish_earlier_trial(writer, plan).await
     }
 
-    /// On failure, the plan keeps only the steps that were made.
+    /// The plan keeps only the steps that this run made in full.
     pub(super) async fn apply(&self, plan: &mut TablePlan) -> Result<(), Stop> {
-        let Some(journal) = self.journal.filter(|_| !plan.steps.is_empty()) else { return Ok(()) };
-        let (lake, writer) = (self.auditor.lake, Writer::new(self.auditor.lake, journal, self.meter));
-        let prepared = self.prepare(plan).await;
+        let Some(journal) = self.journal else { return Ok(()) };
+        let writer = Writer::new(self.auditor.lake, journal, self.meter);
+        let prepared = self.prepare(&writer, plan).await;
         let steps = std::mem::take(&mut plan.steps);
         prepared?;
-        let mut outcome = Ok(());
-        for step in steps {
-            if let Err(error) = writer.apply(plan, &step).await {
-                let mut reason = format!("cannot {}: {}", step.summary, lake.explain(&error));
-                if writer.has_begun() {
-                    reason +=
-                        &format!(". Run again to finish, or take back any writes: gluedrift undo {}", journal.run_id());
-                }
-                outcome = Err(Stop::from(error.failure.because(reason)));
-                break;
-            }
-            let id = step.change.id().clone();
-            let writes_table = matches!(&step.change, Change::Table { delta, .. } if delta.after.is_some());
-            let is_view = writes_table && plan.view.as_ref().is_some_and(|view| view.id == id);
-            plan.steps.push(step);
-            if let Some(workgroup) = self.auditor.config.fix.workgroup.as_deref().filter(|_| is_view)
-                && let Err(error) = trial::try_view(lake, workgroup, &id).await
-            {
-                let made = std::mem::take(&mut plan.steps).into_iter().map(|step| step.change).collect();
-                for step in undo::reverse(&lake.catalog.exempt(), made).await? {
-                    writer.apply(plan, &step).await?;
-                }
-                return Err(Stop::new(
-                    Progress::Incomplete,
-                    format!("the new view was rolled back, because its trial in Athena failed: {error}"),
-                ));
-            }
+        let is_sync = steps.iter().any(|step| !step.edits.is_empty());
+        let outcome = self.write_steps(&writer, plan, steps).await;
+        if is_sync {
+            self.remember(plan, outcome.is_ok()).await;
         }
-        self.remember(plan, outcome.is_ok()).await;
         outcome
     }
 
-    async fn remember(&self, plan: &TablePlan, is_finished: bool) {
-        if plan.steps.iter().all(|step| step.edits.is_empty()) {
-            return;
+    async fn write_steps(&self, writer: &Writer<'_>, plan: &mut TablePlan, steps: Vec<Step>) -> Result<(), Stop> {
+        for step in steps {
+            match &self.auditor.config.fix.workgroup {
+                Some(workgroup) if plan.is_view_written_by(&step) => {
+                    self.write_on_trial(writer, plan, step, workgroup).await?
+                }
+                _ => self.write_step(writer, plan, step).await?,
+            }
         }
+        Ok(())
+    }
+
+    pub(super) async fn write_step(&self, writer: &Writer<'_>, plan: &mut TablePlan, step: Step) -> Result<(), Stop> {
+        let before = writer.begun();
+        if let Err(error) = writer.apply(plan, &step).await {
+            let mut reason = format!("cannot {}: {}", step.summary, self.auditor.lake.explain(&error));
+            if writer.begun() > 0 {
+                reason +=
+                    &format!(". Run again to finish, or take back any writes: gluedrift undo {}", writer.run_id());
+            }
+            return Err(error.failure.because(reason).into());
+        }
+        if writer.begun() > before {
+            plan.steps.push(step);
+        }
+        Ok(())
+    }
+
+    async fn remember(&self, plan: &TablePlan, is_finished: bool) {
         let amend = |history: &mut History| {
             for signature in plan.steps.iter().flat_map(|step| &step.signatures) {
                 history.edits.entry(signature.clone()).or_default().push(Utc::now());
             }
             history.outgrown.take_if(|_| is_finished);
         };
-        if let Err(error) = self.amend_history(plan, amend).await {
-            tracing::warn!("cannot note which edits were made: {error:#}");
+        if let Err(stop) = self.amend_history(plan, amend).await {
+            tracing::warn!("{}", Plain(stop.reason));
         }
     }
 
-    async fn amend_history(&self, plan: &TablePlan, amend: impl FnOnce(&mut History)) -> anyhow::Result<()> {
+    pub(super) async fn history(&self, plan: &TablePlan) -> Result<History, Stop> {
+        match self.records {
+            Some(state) => Ok(History::load(state, plan).await?),
+            None => Ok(History::default()),
+        }
+    }
+
+    pub(super) async fn amend_history(&self, plan: &TablePlan, amend: impl FnOnce(&mut History)) -> Result<(), Stop> {
         let Some(state) = self.records else { return Ok(()) };
-        let mut history = History::load(state, plan).await?;
+        let mut history = self.history(plan).await?;
         amend(&mut history);
-        history.save(state, plan).await
+        let saved = history.save(state, plan).await;
+        Ok(saved.with_context(|| format!("cannot note its repairs in {}", state.at("")))?)
     }
 }

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::values::type_of;
 use crate::catalog::model::{Column, Parameters, Partition, Table};
 use crate::types::{DataType, Field};
 
@@ -36,8 +37,7 @@ fn data_type(data_type: &DataType) -> String {
 
 fn columns(columns: &[Column]) -> String {
     let column = |column: &Column| {
-        let parsed = column.r#type.as_deref().and_then(|text| text.parse().ok()).unwrap_or(DataType::String);
-        format!("  {} {}", name(&column.name), data_type(&parsed))
+        format!("  {} {}", name(&column.name), data_type(&type_of(column).unwrap_or(DataType::String)))
     };
     format!("(\n{}\n)", columns.iter().map(column).format(",\n"))
 }

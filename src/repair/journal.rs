@@ -12,7 +12,7 @@ use super::plan::{Change, TablePlan};
 use crate::catalog::model::Column;
 use crate::report::words;
 use crate::state::{State, file_name};
-use crate::store::{Listing, Precondition};
+use crate::store::{Listing, Object, Precondition};
 
 const FOLDER: &str = "journals/";
 /// An edit that was made longer ago than this no longer counts as a repeat.
@@ -31,13 +31,22 @@ pub struct Entry {
     pub change: Change,
 }
 
-/// When each edit of one table was made, by its signature.
+/// What one table's next repair must know of the earlier ones.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct History {
     /// The table's old columns, from before it changes until its partitions have followed.
     pub outgrown: Option<Vec<Column>>,
+    /// The run that wrote its view, from before the write until Athena has tried it.
+    pub untried: Option<String>,
+    /// When each edit was made, by its signature.
     pub edits: BTreeMap<String, Vec<DateTime<Utc>>>,
+}
+
+impl Entry {
+    pub fn is_for(&self, plan: &TablePlan) -> bool {
+        (&self.catalog, &self.database, &self.table) == (&plan.catalog, &plan.database, &plan.table)
+    }
 }
 
 pub struct Journal {
@@ -67,11 +76,10 @@ impl Journal {
             change,
         };
         let path = format!("{FOLDER}{}/{:08}.json", self.folder, self.written.fetch_add(1, Relaxed));
-        self.state
-            .save(&path, &entry, Precondition::None)
-            .await
-            .map(drop)
-            .context("cannot write the journal, so the write was not made")
+        let saved = self.state.save(&path, &entry, Precondition::None).await.map(drop);
+        saved.with_context(|| {
+            format!("cannot write the journal in {}, so the write was not made", self.state.at(FOLDER))
+        })
     }
 
     /// The run with this id, or else the last `fix`, `sync` or `infer`: its id, and its entries in order.
@@ -92,7 +100,7 @@ impl Journal {
         };
         let mut objects = store.list_all(Listing::of(root.join(&format!("{id}.{origin}/")))).await?.objects;
         objects.retain(|object| object.key.ends_with(".json"));
-        let entry = |object: crate::store::Object| async move {
+        let entry = |object: Object| async move {
             let (bytes, _) = store.fetch(&object.uri()).await?;
             let path = &object.key[state.at("").key.len()..];
             state
@@ -105,12 +113,9 @@ impl Journal {
 
 impl History {
     fn path(plan: &TablePlan) -> String {
-        format!(
-            "edits/{}/{}/{}.json",
-            file_name(&plan.catalog.replace('/', "-")),
-            file_name(&plan.database),
-            file_name(&plan.table)
-        )
+        let [catalog, database, table] =
+            [&plan.catalog.replace('/', "-"), &plan.database, &plan.table].map(|name| file_name(name));
+        format!("edits/{catalog}/{database}/{table}.json")
     }
 
     pub async fn load(state: &State, plan: &TablePlan) -> anyhow::Result<Self> {
@@ -121,7 +126,7 @@ impl History {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.edits.is_empty() && self.outgrown.is_none()
+        self.edits.is_empty() && self.outgrown.is_none() && self.untried.is_none()
     }
 
     pub fn times(&self, signature: &str) -> usize {

@@ -5,6 +5,7 @@ pub mod ddl;
 pub mod infer;
 pub mod journal;
 pub mod plan;
+mod properties;
 pub mod render;
 mod survey;
 mod sync;
@@ -14,12 +15,12 @@ mod values;
 pub mod view;
 mod writer;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::panic::AssertUnwindSafe;
 
 use futures::{FutureExt, StreamExt, stream};
-use journal::{History, Journal};
-use plan::{Progress, TablePlan};
+use journal::Journal;
+use plan::{Change, Progress, TablePlan};
 use sync::Syncer;
 pub use sync::calls_for_repair;
 use view::{Fixer, Helpers, SOURCE};
@@ -93,6 +94,13 @@ impl From<service::Error> for Stop {
     }
 }
 
+/// The state could not be read or written.
+impl From<anyhow::Error> for Stop {
+    fn from(error: anyhow::Error) -> Self {
+        Self::new(Progress::Incomplete, format!("{error:#}"))
+    }
+}
+
 /// The table's record, fresh from GetTable, if writes may rest on it. An unknown answer means no.
 async fn writable(auditor: &Auditor<'_>, found: &Found) -> Result<Table, Stop> {
     if found.is_link {
@@ -152,6 +160,11 @@ impl Repairer<'_> {
         if job == (Job::Fix { prune: true }) {
             plans.extend(self.orphans(listing, &helpers).await);
         }
+        // Each table is planned on its own, and a database is made once.
+        let mut made = HashSet::new();
+        for plan in &mut plans {
+            plan.steps.retain(|step| !matches!(&step.change, Change::Database { id, .. } if !made.insert(id.clone())));
+        }
         (plans, Vec::new())
     }
 
@@ -168,10 +181,7 @@ impl Repairer<'_> {
             let outcome = AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(crashed);
             done.append(&mut plan.steps);
             match outcome {
-                Ok(()) if self.journal.is_some() && !done.is_empty() => {
-                    return TablePlan { status: Progress::Applied, steps: done, ..plan };
-                }
-                Ok(()) => return TablePlan { steps: done, ..plan }.ready(),
+                Ok(()) => return self.settle(TablePlan { steps: done, ..plan }, Ok(())),
                 Err(stop)
                     if stop.is_conflict
                         && attempt < MAX_PLANS
@@ -195,18 +205,14 @@ impl Repairer<'_> {
     async fn plan(&self, job: Job, found: &Found, helpers: &Helpers, plan: &mut TablePlan) -> Result<(), Stop> {
         let auditor = self.auditor;
         let subject = auditor.load(found).await.map_err(|obstacle| Stop::of(&auditor, found, obstacle))?;
-        let unreadable = |error: anyhow::Error| Stop::new(Progress::Incomplete, format!("{error:#}"));
         let memory = match auditor.state {
-            Some(state) => state.memory(&plan.catalog, &plan.database, &plan.table).await.map_err(unreadable)?,
+            Some(state) => state.memory(&plan.catalog, &plan.database, &plan.table).await?,
             None => TableMemory::default(),
         };
         match job {
             Job::Fix { prune } => Fixer { auditor, helpers, prune }.plan(found, subject, memory, plan).await,
             Job::Sync | Job::SyncChosen => {
-                let history = match self.records {
-                    Some(state) => History::load(state, plan).await.map_err(unreadable)?,
-                    None => History::default(),
-                };
+                let history = self.history(plan).await?;
                 let is_hand_picked = job == Job::SyncChosen;
                 Syncer { auditor, found, subject: &subject, history, is_hand_picked }.plan(&memory, plan).await
             }
@@ -215,21 +221,19 @@ impl Repairer<'_> {
 
     /// The views and helpers of tables that no longer exist.
     async fn orphans(&self, listing: &Listing, helpers: &Helpers) -> Vec<TablePlan> {
-        let (Auditor { lake, config, .. }, mut plans) = (self.auditor, Vec::new());
+        let Auditor { lake, config, .. } = self.auditor;
+        let mut plans = Vec::new();
         let present: HashSet<String> = listing.tables.iter().map(|found| found.table.qualified_name()).collect();
         let owned = listing.tables.iter().map(|found| &found.table).chain(helpers.by_source.values().flatten());
-        let sources: std::collections::BTreeMap<&str, &Table> =
+        let sources: BTreeMap<&str, &Table> =
             owned.filter_map(|table| Some((table.parameter(SOURCE)?, table))).collect();
         for (source, owned) in sources.into_iter().filter(|(source, _)| !present.contains(*source)) {
-            let Some((database, table)) = source.split_once('.').filter(|(database, table)| {
-                config.scope.admits(database, table) && lake.config.admits(database, table)
-            }) else {
+            let Some((database, table)) = source.split_once('.') else { continue };
+            if !config.scope.admits(database, table) || !lake.config.admits(database, table) {
                 continue;
-            };
-            let (id, mut plan) = (
-                lake.database(database).table(table),
-                TablePlan::new(&self.auditor.catalog_of(owned), database, table),
-            );
+            }
+            let id = lake.database(database).table(table);
+            let mut plan = TablePlan::new(&self.auditor.catalog_of(owned), database, table);
             let work = async {
                 if optional(lake.catalog.table(&id).await)?.is_none() {
                     plan.steps = Fixer { auditor: self.auditor, helpers, prune: true }.removal(&id).await?;

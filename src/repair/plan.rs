@@ -151,24 +151,33 @@ impl Change {
 
 impl Step {
     pub fn new(summary: impl Into<String>, change: Change) -> Self {
-        let (details, edits, kinds, findings, signatures) = Default::default();
-        Self { summary: summary.into(), details, grade: Grade::Safe, edits, kinds, findings, signatures, change }
+        Self {
+            summary: summary.into(),
+            details: Vec::new(),
+            grade: Grade::Safe,
+            edits: Vec::new(),
+            kinds: Vec::new(),
+            findings: Vec::new(),
+            signatures: Vec::new(),
+            change,
+        }
     }
 }
 
 impl TablePlan {
-    /// The table's old columns, if a sync changes them.
-    pub fn outgrown(&self) -> Option<&[Column]> {
-        let step = self.steps.first().filter(|step| !step.edits.is_empty())?;
-        let Change::Table { delta, .. } = &step.change else { return None };
-        let (before, after) = delta.before.as_ref().zip(delta.after.as_ref())?;
-        (before.columns() != after.columns()).then(|| before.columns())
-    }
-
     pub fn new(catalog: &str, database: &str, table: &str) -> Self {
-        let (reason, steps, offers, notes, view, basis) = Default::default();
-        let (catalog, database, table) = (catalog.into(), database.into(), table.into());
-        Self { catalog, database, table, status: Progress::Unchanged, reason, steps, offers, notes, view, basis }
+        Self {
+            catalog: catalog.into(),
+            database: database.into(),
+            table: table.into(),
+            status: Progress::Unchanged,
+            reason: None,
+            steps: Vec::new(),
+            offers: Vec::new(),
+            notes: Vec::new(),
+            view: None,
+            basis: None,
+        }
     }
 
     pub fn name(&self) -> String {
@@ -181,8 +190,20 @@ impl TablePlan {
 
     /// Marks it as planned if it has anything to do.
     pub fn ready(self) -> Self {
-        let is_planned = self.status == Progress::Unchanged && !self.steps.is_empty();
-        Self { status: if is_planned { Progress::Planned } else { self.status }, ..self }
+        Self { status: if self.steps.is_empty() { Progress::Unchanged } else { Progress::Planned }, ..self }
+    }
+
+    /// The table's old columns, if a sync changes them.
+    pub fn outgrown(&self) -> Option<&[Column]> {
+        let step = self.steps.first().filter(|step| !step.edits.is_empty())?;
+        let Change::Table { delta, .. } = &step.change else { return None };
+        let (before, after) = delta.before.as_ref().zip(delta.after.as_ref())?;
+        (before.columns() != after.columns()).then(|| before.columns())
+    }
+
+    pub fn is_view_written_by(&self, step: &Step) -> bool {
+        let is_view = |id: &TableId| self.view.as_ref().is_some_and(|view| view.id == *id);
+        matches!(&step.change, Change::Table { id, delta } if delta.after.is_some() && is_view(id))
     }
 
     pub fn has_something_to_say(&self) -> bool {
@@ -209,16 +230,13 @@ fn storage_content(storage: &Option<StorageDescriptor>) -> Option<StorageDescrip
 
 impl Record for Table {
     fn content(&self) -> Self {
-        let (database_name, catalog_id, version_id, last_access_time, is_registered_with_lake_formation) =
-            Default::default();
-        let storage_descriptor = storage_content(&self.storage_descriptor);
         Self {
-            database_name,
-            catalog_id,
-            version_id,
-            last_access_time,
-            is_registered_with_lake_formation,
-            storage_descriptor,
+            database_name: String::new(),
+            catalog_id: None,
+            version_id: None,
+            last_access_time: None,
+            is_registered_with_lake_formation: false,
+            storage_descriptor: storage_content(&self.storage_descriptor),
             ..self.clone()
         }
     }
@@ -226,8 +244,13 @@ impl Record for Table {
 
 impl Record for Partition {
     fn content(&self) -> Self {
-        let (database_name, table_name, creation_time, last_access_time) = Default::default();
-        let storage_descriptor = storage_content(&self.storage_descriptor);
-        Self { database_name, table_name, creation_time, last_access_time, storage_descriptor, ..self.clone() }
+        Self {
+            database_name: String::new(),
+            table_name: String::new(),
+            creation_time: None,
+            last_access_time: None,
+            storage_descriptor: storage_content(&self.storage_descriptor),
+            ..self.clone()
+        }
     }
 }

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use itertools::Itertools;
 
-use super::plan::{Grade, Plan, Progress, Step, TablePlan};
+use super::plan::{Grade, Plan, Progress, Step, TablePlan, ViewPlan};
 use crate::report;
-use crate::report::terminal::{BOLD, DIM, GREEN, Plain, RED, YELLOW, counted};
+use crate::report::terminal::{BOLD, DIM, GREEN, Plain, RED, YELLOW, counted, names};
 
 /// A longer query is mostly a list of partitions. `--emit sql` prints all of it.
 const MAX_SQL_LINES: usize = 120;
@@ -40,30 +40,32 @@ fn write_step(out: &mut dyn Write, step: &Step) -> io::Result<()> {
     step.details.iter().try_for_each(|detail| writeln!(out, "      {}", Plain(detail)))
 }
 
+fn write_view(out: &mut dyn Write, view: &ViewPlan) -> io::Result<()> {
+    for change in &view.columns {
+        let types = format!("{}: {} → {} ({})", change.column, change.declared, change.in_view, change.action);
+        write!(out, "    {}; NULLs {} → {}", Plain(types), change.nulls_before, change.nulls_after)?;
+        if change.lost > 0 {
+            write!(out, "; {RED}{} lost{RED:#}", counted(change.lost, "value"))?;
+        }
+        writeln!(out)?;
+    }
+    writeln!(out)?;
+    for line in view.sql.lines().take(MAX_SQL_LINES) {
+        let cut = if line.chars().count() > MAX_LINE { " …" } else { "" };
+        writeln!(out, "    {DIM}|{DIM:#} {}{cut}", Plain(line.chars().take(MAX_LINE).collect::<String>()))?;
+    }
+    if view.sql.lines().count() > MAX_SQL_LINES {
+        writeln!(out, "    {DIM}| … --emit sql prints all of it{DIM:#}")?;
+    }
+    Ok(())
+}
+
 fn write_table(out: &mut dyn Write, table: &TablePlan) -> io::Result<()> {
-    writeln!(out, "{BOLD}{}.{}{BOLD:#}", Plain(&table.database), Plain(&table.table))?;
+    writeln!(out, "{BOLD}{}{BOLD:#}", Plain(table.name()))?;
     table.steps.iter().try_for_each(|step| write_step(out, step))?;
     match &table.view {
         Some(view) if table.status == Progress::Unchanged => writeln!(out, "  {} is up to date", Plain(&view.id))?,
-        Some(view) => {
-            for change in &view.columns {
-                let lost = if change.lost > 0 {
-                    format!("; {RED}{} lost{RED:#}", counted(change.lost, "value"))
-                } else {
-                    String::new()
-                };
-                let types = format!("{}: {} → {} ({})", change.column, change.declared, change.in_view, change.action);
-                writeln!(out, "    {}; NULLs {} → {}{lost}", Plain(types), change.nulls_before, change.nulls_after)?;
-            }
-            writeln!(out)?;
-            for line in view.sql.lines().take(MAX_SQL_LINES) {
-                let cut = if line.chars().count() > MAX_LINE { " …" } else { "" };
-                writeln!(out, "    {DIM}|{DIM:#} {}{cut}", Plain(line.chars().take(MAX_LINE).collect::<String>()))?;
-            }
-            if view.sql.lines().count() > MAX_SQL_LINES {
-                writeln!(out, "    {DIM}| … --emit sql prints all of it{DIM:#}")?;
-            }
-        }
+        Some(view) => write_view(out, view)?,
         None => {}
     }
     table.offers.iter().try_for_each(|offer| {
@@ -74,52 +76,44 @@ fn write_table(out: &mut dyn Write, table: &TablePlan) -> io::Result<()> {
     writeln!(out)
 }
 
+/// The last line: what was done or is planned, what was stopped, and what to type next.
+fn summary(plan: &Plan) -> String {
+    let with = |status| plan.tables.iter().filter(move |table| table.status == status);
+    let any = |status| with(status).next().is_some();
+    let tables = |status| counted(with(status).count(), "table");
+    let changes = |status| {
+        let steps: usize = with(status).map(|table| table.steps.len()).sum();
+        format!("{} for {}", counted(steps, "change"), tables(status))
+    };
+    let stopped = [Progress::Refused, Progress::Incomplete].into_iter().filter(|status| any(*status));
+    let stopped = stopped.map(|status| format!(" {} {status}.", tables(status))).join("");
+    let is_undo = plan.command == "undo";
+    if any(Progress::Applied) {
+        let undo = if is_undo { String::new() } else { format!(" To reverse them: gluedrift undo {}", plan.run.id) };
+        format!("{GREEN}Applied{GREEN:#} {}.{stopped}{undo}", changes(Progress::Applied))
+    } else if any(Progress::Planned) {
+        format!("{YELLOW}Plan{YELLOW:#}: {}.{stopped} Nothing was written; pass --apply.", changes(Progress::Planned))
+    } else if !any(Progress::Unchanged) && !stopped.is_empty() {
+        stopped.trim_start().into()
+    } else if !any(Progress::Unchanged) && !plan.run.errors.is_empty() {
+        "No table was planned, and nothing was written.".into()
+    } else if is_undo {
+        format!("Nothing to undo.{stopped}")
+    } else if plan.tables.iter().any(|table| !table.offers.is_empty()) {
+        format!("Nothing to change without --allow.{stopped}")
+    } else {
+        format!("Nothing to change in {}.{stopped}", tables(Progress::Unchanged))
+    }
+}
+
 pub fn write_text(out: &mut dyn Write, plan: &Plan) -> io::Result<()> {
     let (skipped, others): (Vec<&TablePlan>, Vec<&TablePlan>) =
         plan.tables.iter().partition(|table| table.status == Progress::Skipped);
     others.iter().filter(|table| table.has_something_to_say()).try_for_each(|table| write_table(out, table))?;
-    for (reason, tables) in skipped
-        .iter()
-        .into_group_map_by(|table| table.reason.clone().unwrap_or_default())
-        .into_iter()
-        .sorted_by_key(|(reason, _)| reason.clone())
-    {
-        let names =
-            crate::report::terminal::names(tables.iter().map(|table| format!("{}.{}", table.database, table.table)));
-        writeln!(out, "{DIM}skipped{DIM:#}: {}: {}", Plain(names), Plain(reason))?;
+    let by_reason = skipped.into_iter().map(|table| (table.reason.as_deref().unwrap_or_default(), table.name()));
+    for (reason, tables) in by_reason.into_group_map().into_iter().sorted() {
+        writeln!(out, "{DIM}skipped{DIM:#}: {}: {}", Plain(names(tables.into_iter())), Plain(reason))?;
     }
     plan.run.errors.iter().try_for_each(|error| writeln!(out, "{RED}failed{RED:#}: {}", Plain(error)))?;
-    let with = |status| others.iter().filter(move |table| table.status == status);
-    let changes = |status| counted(with(status).map(|table| table.steps.len()).sum::<usize>(), "change");
-    let stopped = [Progress::Refused, Progress::Incomplete].into_iter().filter(|status| with(*status).count() > 0);
-    let stopped = stopped.map(|status| format!(" {} {status}.", counted(with(status).count(), "table"))).join("");
-    let (planned, applied) = (with(Progress::Planned).count(), with(Progress::Applied).count());
-    if applied > 0 {
-        let undo = if plan.command == "undo" {
-            String::new()
-        } else {
-            format!(" To reverse them: gluedrift undo {}", plan.run.id)
-        };
-        writeln!(
-            out,
-            "{GREEN}Applied{GREEN:#} {} for {}.{stopped}{undo}",
-            changes(Progress::Applied),
-            counted(applied, "table")
-        )
-    } else if planned > 0 {
-        writeln!(
-            out,
-            "{YELLOW}Plan{YELLOW:#}: {} for {}.{stopped} Nothing was written; pass --apply.",
-            changes(Progress::Planned),
-            counted(planned, "table")
-        )
-    } else if !stopped.is_empty() && with(Progress::Unchanged).count() == 0 {
-        writeln!(out, "{}", stopped.trim_start())
-    } else if plan.command == "undo" {
-        writeln!(out, "Nothing to undo.{stopped}")
-    } else if others.iter().any(|table| !table.offers.is_empty()) {
-        writeln!(out, "Nothing to change without --allow.{stopped}")
-    } else {
-        writeln!(out, "Nothing to change in {}.{stopped}", counted(with(Progress::Unchanged).count(), "table"))
-    }
+    writeln!(out, "{}", summary(plan))
 }

@@ -5,15 +5,76 @@ use std::time::Duration;
 use aws_sdk_athena::Client;
 use aws_sdk_athena::types::QueryExecutionState;
 
+use super::journal::Journal;
+use super::plan::{Change, Progress, Step, TablePlan};
+use super::writer::Writer;
+use super::{Repairer, Stop, undo};
 use crate::catalog::TableId;
 use crate::lake::Lake;
-use crate::service::{Failure, Result, retry, sdk};
+use crate::service::{self, Error, Failure, retry, sdk};
 use crate::sql;
 
 const PATIENCE: Duration = Duration::from_secs(120);
 const POLL: Duration = Duration::from_millis(300);
 
-pub async fn try_view(lake: &Lake, workgroup: &str, view: &TableId) -> Result<()> {
+impl Repairer<'_> {
+    /// Writes a view and tries it. The history notes the trial first, so that a kill does not skip it.
+    pub(super) async fn write_on_trial(
+        &self,
+        writer: &Writer<'_>,
+        plan: &mut TablePlan,
+        step: Step,
+        workgroup: &str,
+    ) -> Result<(), Stop> {
+        let view = step.change.id().clone();
+        let mut earlier = None;
+        self.amend_history(plan, |history| earlier = history.untried.replace(writer.run_id().into())).await?;
+        self.write_step(writer, plan, step).await?;
+        let Err(error) = try_view(self.auditor.lake, workgroup, &view).await else {
+            return self.amend_history(plan, |history| history.untried = None).await;
+        };
+        let made = std::mem::take(&mut plan.steps).into_iter().map(|step| step.change).collect();
+        self.roll_back(writer, plan, made).await?;
+        self.amend_history(plan, |history| history.untried = earlier).await?;
+        Err(rolled_back(&error))
+    }
+
+    /// Tries the view that a killed run left untried, while the helpers of the one before are still there.
+    pub(super) async fn finish_earlier_trial(&self, writer: &Writer<'_>, plan: &TablePlan) -> Result<(), Stop> {
+        let (Some(view), Some(records)) = (&plan.view, self.records) else { return Ok(()) };
+        let Some(run) = self.history(plan).await?.untried else { return Ok(()) };
+        let outcome = match &self.auditor.config.fix.workgroup {
+            Some(_) if plan.steps.iter().any(|step| plan.is_view_written_by(step)) => return Ok(()),
+            Some(workgroup) => try_view(self.auditor.lake, workgroup, &view.id).await,
+            None if plan.steps.is_empty() => return Ok(()),
+            // These steps leave nothing to roll back to.
+            None => Ok(()),
+        };
+        if outcome.is_err() {
+            let entries = Journal::read(records, Some(&run)).await?.into_iter().flat_map(|(_, entries)| entries);
+            let made = entries.filter(|entry| entry.is_for(plan)).map(|entry| entry.change).collect();
+            self.roll_back(writer, plan, made).await?;
+        }
+        self.amend_history(plan, |history| history.untried = None).await?;
+        outcome.map_err(|error| rolled_back(&error))
+    }
+
+    async fn roll_back(&self, writer: &Writer<'_>, plan: &TablePlan, made: Vec<Change>) -> service::Result<()> {
+        for step in undo::reverse(&self.auditor.lake.catalog.exempt(), made).await? {
+            writer.apply(plan, &step).await?;
+        }
+        Ok(())
+    }
+}
+
+fn rolled_back(error: &Error) -> Stop {
+    Stop::new(
+        Progress::Incomplete,
+        format!("the new view was rolled back, because its trial in Athena failed: {error}"),
+    )
+}
+
+async fn try_view(lake: &Lake, workgroup: &str, view: &TableId) -> service::Result<()> {
     let Some(client) = lake.aws.as_ref().map(Client::new) else { return Ok(()) };
     let query = format!("SELECT * FROM {} LIMIT 0", sql::relation(&view.database.name, &view.name));
     let start = || async {

@@ -6,13 +6,13 @@ use itertools::Itertools;
 
 use super::journal::Entry;
 use super::plan::{Change, Delta, Progress, Record, Step, TablePlan};
+use super::values::type_of;
 use crate::catalog::model::{Column, Partition, Table};
 use crate::catalog::{CatalogClient, TableId};
 use crate::engines::athena;
 use crate::lake::Lake;
 use crate::report::terminal::{counted, names};
 use crate::service::{Failure, Result, optional};
-use crate::types::DataType;
 
 /// One plan for each table that the run wrote for.
 pub async fn plan(lakes: &[Lake], entries: Vec<Entry>) -> Vec<TablePlan> {
@@ -47,7 +47,6 @@ pub async fn plan(lakes: &[Lake], entries: Vec<Entry>) -> Vec<TablePlan> {
 
 /// Fails if a partition that was registered since the run has a type that its table would no longer read.
 async fn check_later_partitions(catalog: &CatalogClient, steps: &[Step], since: i64) -> Result<()> {
-    let type_of = |column: &Column| column.r#type.as_ref()?.parse::<DataType>().ok();
     let mut undone = HashSet::new();
     for step in steps {
         match &step.change {

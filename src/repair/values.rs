@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::catalog::model::Column;
 use crate::engines::athena;
 use crate::formats::ReadSpec;
 use crate::profile::{ANY_KEY, Carrier, Class, ELEMENT, Form, KEY, Measure, Node, Stored, VALUE};
@@ -14,9 +15,8 @@ const PRINTED_DOUBLE_DIGITS: u64 = 17;
 /// A decimal of this many digits survives a trip through a float.
 const FLOAT_DIGITS: u64 = 6;
 
-/// The digits of the largest integer of this width.
 fn digits_of(bits: u8) -> u64 {
-    u64::from((1u128 << (bits - 1)).ilog10()) + 1
+    athena::digits_in(bits).into()
 }
 
 /// The family of a value by its look. Quotes do not count, since a helper's string column loses them.
@@ -38,6 +38,11 @@ pub fn family_of(class: Class) -> Option<Family> {
         (_, Form::Typed) => Family::Binary,
         _ => Family::Text,
     })
+}
+
+/// A record's column's type, if it has one that parses.
+pub fn type_of(column: &Column) -> Option<DataType> {
+    column.r#type.as_ref()?.parse().ok()
 }
 
 pub fn held(node: &Node) -> impl Iterator<Item = (Class, u64)> {
@@ -206,6 +211,11 @@ pub fn is_plain_name(name: &str) -> bool {
     !name.is_empty()
         && name.len() <= 255
         && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_')
+}
+
+/// Any text as such a name, or the start of one.
+pub fn plain_name(text: &str) -> String {
+    text.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '_' }).take(200).collect()
 }
 
 /// The type to declare for a column that has none yet. Numbers get room to grow. `None` if no type reads it.

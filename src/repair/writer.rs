@@ -1,7 +1,7 @@
 //! The one module that writes to Glue: read again, journal, write, and check every reply.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use itertools::Itertools;
 
@@ -23,7 +23,7 @@ pub struct Writer<'a> {
     journal: &'a Journal,
     /// Tells of a stop, which is honoured between writes and never within one.
     meter: &'a Meter,
-    has_begun: AtomicBool,
+    begun: AtomicUsize,
 }
 
 /// Whether a change is still to be made, given what the record is now.
@@ -86,19 +86,23 @@ pub async fn check_basis(catalog: &CatalogClient, plan: &TablePlan) -> Result<()
 
 impl<'a> Writer<'a> {
     pub fn new(lake: &Lake, journal: &'a Journal, meter: &'a Meter) -> Self {
-        Self { catalog: lake.catalog.exempt(), journal, meter, has_begun: AtomicBool::new(false) }
+        Self { catalog: lake.catalog.exempt(), journal, meter, begun: AtomicUsize::new(0) }
     }
 
-    /// Whether any write may have arrived.
-    pub fn has_begun(&self) -> bool {
-        self.has_begun.load(Relaxed)
+    /// How many writes may have arrived.
+    pub fn begun(&self) -> usize {
+        self.begun.load(Relaxed)
+    }
+
+    pub fn run_id(&self) -> &str {
+        self.journal.run_id()
     }
 
     async fn journal(&self, plan: &TablePlan, step: &Step, change: Change) -> Result<()> {
         self.meter.check_stop()?;
         let recorded = self.journal.record(plan, &step.summary, change).await;
         recorded.map_err(|error| Failure::Invalid.because(format!("{error:#}")))?;
-        self.has_begun.store(true, Relaxed);
+        self.begun.fetch_add(1, Relaxed);
         Ok(())
     }
 

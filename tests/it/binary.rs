@@ -1,6 +1,8 @@
 //! The real binary, on a catalog on disk or with no AWS to reach.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
+use std::net::TcpListener;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -36,7 +38,7 @@ impl Folder {
 
     /// With no settings but its own, and for an endpoint a loopback port that was free a moment ago.
     fn command(&self, arguments: &str) -> Command {
-        let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_gluedrift"));
         command.args(arguments.split(' ')).current_dir(self.0.path()).env_clear().env("HOME", self.0.path());
         command.env("AWS_EC2_METADATA_DISABLED", "true").env("AWS_ENDPOINT_URL", format!("http://{closed}"));
@@ -176,10 +178,47 @@ fn a_bad_set_up_says_what_to_try_within_seconds() {
         ("audit --region us-east-1", &[], "no AWS credentials"),
         ("audit --region us-east-1", &CREDENTIALS, "AWS_ENDPOINT_URL"),
         ("audit --catalog tables.json --database shpo", &[], "Did you mean shop?"),
-        ("audit --catalog absent.json", &[], "cannot read the catalog absent.json"),
+        ("audit --catalog absent.json", &[], "cannot read the catalog absent.json: No such file"),
+        ("audit --region us-east-1 --profile prdo", &CREDENTIALS, "no profile prdo"),
     ] {
         let started = Instant::now();
         assert_fails_saying(&folder.run(arguments, variables), advice);
         assert!(started.elapsed() < Duration::from_secs(10), "{arguments}");
+    }
+}
+
+#[test]
+fn infer_does_not_guess_which_catalog_to_write_to() {
+    let folder = Folder::with_rows("");
+    folder.write("c.toml", "catalogs = [{ region = 'us-east-1' }, { region = 'eu-west-1' }]");
+    let ran = folder.run("infer s3://lake/t/ --create shop.t --apply --config c.toml", &CREDENTIALS);
+    assert_fails_saying(&ran, "Choose one with --region");
+}
+
+#[test]
+fn a_plan_counts_only_what_it_would_write() {
+    let folder = Folder::with_rows("");
+    assert_eq!(folder.run("demo --keep lake", &[]).stdout.matches("create the database").count(), 1);
+    let failed = folder.run("sync --catalog lake --database shpo", &[]);
+    assert_fails_saying(&failed, "No table was planned");
+}
+
+#[test]
+fn a_named_profile_wins_over_keys_in_the_environment() {
+    let folder = Folder::with_rows("");
+    folder.write(
+        "profiles",
+        "[profile own]\naws_access_key_id = own\naws_secret_access_key = test\n[profile keyless]\noutput = json\n",
+    );
+    for (profile, key) in [("own", "own"), ("keyless", "test")] {
+        let glue = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut command = folder.command(&format!("audit --region us-east-1 --profile {profile}"));
+        command.envs(CREDENTIALS).env("AWS_CONFIG_FILE", "profiles");
+        let mut audit =
+            command.env("AWS_ENDPOINT_URL", format!("http://{}", glue.local_addr().unwrap())).spawn().unwrap();
+        let request = BufReader::new(glue.accept().unwrap().0);
+        let signature = request.lines().map(Result::unwrap).find(|line| line.contains("Credential=")).unwrap();
+        audit.kill().and_then(|()| audit.wait()).unwrap();
+        assert!(signature.contains(&format!("Credential={key}/")), "{signature}");
     }
 }

@@ -15,8 +15,14 @@ struct Inferred {
 }
 
 fn infer(body: &str, flags: &[&str]) -> Inferred {
+    infer_all(&[body], flags)
+}
+
+fn infer_all(bodies: &[&str], flags: &[&str]) -> Inferred {
     let folder = TempDir::new().unwrap();
-    std::fs::write(folder.path().join("data"), body).unwrap();
+    for (number, body) in bodies.iter().enumerate() {
+        std::fs::write(folder.path().join(format!("data{number}")), body).unwrap();
+    }
     let mut command = Command::new(env!("CARGO_BIN_EXE_gluedrift"));
     command.args(["infer", ".", "--format", "json"]).args(flags).current_dir(folder.path()).env_clear();
     let output = command.output().unwrap();
@@ -39,7 +45,14 @@ fn each_oddity_gives_the_clean_result_or_text_and_names_its_cause() {
         ("id,day\n1,01/02/2024\n2,03/04/2024\n", "id bigint, day string", ""),
         ("id;n\n1;2,5\n2;3,75\n", "id bigint, n string", ""),
         ("id;n\n1;1.234\n2;750\n", "id bigint, n string", "may group thousands"),
-        ("who,n\nAnn,2\nBo,3\nTotal,5\n", "who string, n bigint", "looks like a total"),
+        (
+            "who,n\nAnn,2\nBo,3\nTotal,6\n",
+            "who string, n bigint",
+            "read as a row. If every file ends so, pass --footer 1",
+        ),
+        ("id,n\n1,2.5\n2,3\nTotal,5.50\n", "id bigint, n double", "skip.footer.line.count\": \"1\""),
+        ("id;n\r\n1;2\r\n2;3\r\n;\r\nGrand total:;5\r\n\r\n", "id bigint, n bigint", "footer.line.count\": \"3\""),
+        ("{\"Zip Code\":1,\"zip_code\":\"x\"}\n", "zip_code_2 bigint, zip_code string", "mapping.zip_code_2"),
         ("id,n\n1,2\n2,#REF!\n3,4\n", "id bigint, n string", "1 value, first at line 3"),
         ("1,Ann\n2,Bo\n", "col0 bigint, col1 string", "No header was found"),
         ("name,city\nAnn,Oslo\nBo,Lima\n", "name string, city string", "--header false"),
@@ -78,4 +91,14 @@ fn files_that_no_definition_reads_are_errors() {
         let inferred = infer(body, &[]);
         assert!(inferred.code == code && inferred.said.contains(words), "{}", inferred.said);
     }
+}
+
+#[test]
+fn a_last_line_is_skipped_only_if_it_is_a_total_in_every_file() {
+    let (summed, plain) = ("id,n\n1,2\n2,3\nTotal,5\n", "id,n\n1,2\n2,3\n");
+    let skips = |bodies: &[&str], flags| infer_all(bodies, flags).said.contains("skip.footer.line.count");
+    assert!(skips(&[summed, summed], &[]) && !skips(&[summed], &["--footer", "0"]));
+    assert!(!skips(&[summed, plain], &[]) && !skips(&[plain, summed], &[]));
+    assert!(!skips(&[summed; 30], &[]), "some of them were not sampled");
+    assert!(skips(&[summed; 30], &["--full"]) && skips(&[plain], &["--footer", "1"]));
 }

@@ -56,9 +56,18 @@ async fn busy_misread_and_unread_folders_are_left_out() {
     desk.world.store.add("t/dt=4/a", "1.5\n");
     desk.world.store.add_aged("t/dt=5/a", "1\n", DAY, Tier::Archived);
     let plan = desk.sync().await;
-    assert_says(&plan, "1 folder, written to within the grace period");
-    assert_says(&plan, "do not read correctly");
+    assert_says(&plan, "1 folder, written to within the grace period (--grace): dt=3.");
+    assert_says(&plan, "do not read correctly as the table is declared: dt=4");
     assert_eq!(desk.writes(), 0);
+}
+
+#[tokio::test]
+async fn a_plan_that_is_applied_again_claims_no_change() {
+    let desk = with_folders("", &["dt=3"]);
+    let plan = desk.plan().await;
+    assert_eq!(desk.apply(plan.clone()).await.status, Progress::Applied);
+    let again = desk.apply(plan).await;
+    assert_eq!((again.status, again.steps.len(), desk.writes()), (Progress::Unchanged, 0, 1));
 }
 
 #[tokio::test]

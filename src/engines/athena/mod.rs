@@ -94,11 +94,12 @@ pub fn read_inner(spec: &ReadSpec, node: &Node, class: Class, declared: &DataTyp
 }
 
 /// The digits that an integer of so many bits can have.
-pub(super) fn digits_in(bits: u8) -> u8 {
+pub fn digits_in(bits: u8) -> u8 {
     match bits {
         8 => 3,
         16 => 5,
         32 => 10,
+        128 => 39,
         _ => 19,
     }
 }

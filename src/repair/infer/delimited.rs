@@ -1,60 +1,58 @@
-//! The dialect and header of delimited files, and the doubts that spreadsheets leave about them.
+//! The dialect and header of delimited files.
 
 use anyhow::{Context, bail};
 use itertools::Itertools;
 
-use super::{Inference, Layout, column_name, record};
-use crate::catalog::model::Parameters;
-use crate::profile::{Dialect, Measure, Node};
-use crate::repair::survey::Survey;
-use crate::repair::view::HEADER_LINES;
-use crate::store::Uri;
+use super::columns::column_name;
+use super::{Inference, Layout, Shape};
+use crate::profile::{Dialect, Node};
+use crate::repair::properties::{self, FOOTER_LINES, HEADER_LINES, open_csv_escape};
+use crate::repair::survey::{Files, Survey};
 use crate::table::library;
 
 /// Words that are common in headers and rare as values.
 const HEADER_WORDS: &str = "id name code type title description category status email phone address city country state \
     region label key value text note notes comment message url date time number";
-const TOTAL_WORDS: &str = "total totals subtotal grand sum summe gesamt totale totaal";
-const TAIL_BYTES: u64 = 4096;
 
-fn is_among(word: &str, words: &str) -> bool {
+pub fn is_among(word: &str, words: &str) -> bool {
     words.split(' ').any(|known| known.eq_ignore_ascii_case(word))
 }
 
-/// Semicolons come from places that write 1.234 for a thousand and more.
-pub fn may_group_thousands(properties: &Parameters, node: &Node) -> bool {
-    properties.values().any(|value| value == ";") && node.peak(Measure::Scale).number == 3
+impl Shape {
+    fn split_by(delimiter: u8, is_quoted: bool) -> Self {
+        let mut shape = Self::of(if is_quoted { library::OPEN_CSV } else { library::LAZY });
+        shape.properties.extend([properties::delimiter(delimiter, is_quoted)]);
+        shape.properties.extend(is_quoted.then(|| open_csv_escape(None)));
+        shape
+    }
 }
 
 impl Inference<'_> {
     /// The SerDe, its properties, and the columns as the header names them.
-    pub(super) async fn dialect(
-        &self,
-        layout: &Layout,
-        notes: &mut Vec<String>,
-    ) -> anyhow::Result<(&'static str, Parameters, Node)> {
-        let comma = Parameters::from([("field.delim".into(), ",".into())]);
-        let (subject, audited) = self.read(layout, record(&self.id, layout, library::LAZY, comma, Vec::new())).await?;
+    pub(super) async fn delimited(&self, layout: &Layout, notes: &mut Vec<String>) -> anyhow::Result<Shape> {
+        let (subject, audited) = self.read(layout, &Shape::split_by(b',', false)).await?;
         let survey = Survey::new(&subject.definition, &audited);
-        let with_rows = survey.all_files().filter(|files| files.profile.rows > 0).collect_vec();
-        let usual = with_rows.iter().max_by_key(|files| (files.members.len(), files.members[0].modified));
-        let usual = usual.context("the files have no rows")?;
+        let mut with_rows = survey.all_files().filter(|files| files.profile.rows > 0).collect_vec();
+        with_rows.sort_by_key(|files| (files.members.len(), files.members[0].modified));
+        let usual = with_rows.last().context("the files have no rows")?;
         let Dialect { delimiter, preamble, .. } = usual.profile.dialect.context("the files have no rows")?;
         let mut names = usual.profile.root.clone();
-        let preamble = self.settle_header(preamble, &mut names, notes)?;
-        let example = usual.members[0].uri(usual.partition.folder.as_ref().unwrap_or(&layout.root));
-        if self.ends_in_total(&example).await? {
-            let advice = "Remove it, or add the table property skip.footer.line.count";
-            notes.push(format!("The last line of {example} looks like a total, and is read as a row. {advice}."));
-        }
+        let header = self.settle_header(preamble, &mut names, notes)?;
+        let addresses = |files: &Files| {
+            let folder = files.partition.folder.as_ref().unwrap_or(&layout.root);
+            files.members.iter().map(|member| member.uri(folder)).collect_vec()
+        };
+        let objects = with_rows.iter().rev().flat_map(addresses).collect_vec();
+        let footer = match self.footer {
+            Some(lines) => lines.into(),
+            None => self.settle_footer(&objects, audited.coverage.objects_seen, delimiter, notes).await?,
+        };
         let is_quoted = with_rows.iter().any(|files| files.profile.dialect.is_some_and(|dialect| dialect.quoted));
-        let (serde, key) =
-            if is_quoted { (library::OPEN_CSV, "separatorChar") } else { (library::LAZY, "field.delim") };
-        let mut properties = Parameters::from([(key.into(), char::from(delimiter).into())]);
-        properties.extend((preamble > 0).then(|| (HEADER_LINES.into(), preamble.to_string())));
-        // OpenCSVSerde always has an escape character, and would otherwise eat backslashes.
-        properties.extend(is_quoted.then(|| ("escapeChar".into(), "\u{7f}".into())));
-        Ok((serde, properties, names))
+        let mut shape = Shape::split_by(delimiter, is_quoted);
+        shape.properties.extend((header > 0).then(|| (HEADER_LINES.into(), header.to_string())));
+        shape.properties.extend((footer > 0).then(|| (FOOTER_LINES.into(), footer.to_string())));
+        shape.name_columns(&names, &layout.keys);
+        Ok(shape)
     }
 
     /// How many lines to skip. A wrong guess would lose a row and print its values, so a doubtful one is not made.
@@ -86,17 +84,5 @@ impl Inference<'_> {
             _ => {}
         }
         Ok(preamble)
-    }
-
-    /// A compressed file is not looked into, and does not seem to.
-    async fn ends_in_total(&self, at: &Uri) -> anyhow::Result<bool> {
-        let store = self.auditor.lake.store(self.auditor.config.requester_pays);
-        let object = store.head(at).await?;
-        let tail = store.download(at.clone(), &object.etag, object.size.saturating_sub(TAIL_BYTES)..object.size);
-        let tail = tail.bytes().await?;
-        let tail = String::from_utf8_lossy(&tail);
-        let last = tail.trim_end().rsplit(['\n', '\r']).next().unwrap_or_default();
-        let first_word = last.split(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty());
-        Ok(first_word.is_some_and(|word| is_among(word, TOTAL_WORDS)))
     }
 }

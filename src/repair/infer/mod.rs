@@ -1,26 +1,29 @@
 //! The table definition that a folder's files call for. It is read, and then checked, by the audit itself.
 
+mod columns;
+mod create;
 mod delimited;
+mod layout;
+mod totals;
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use itertools::Itertools;
+use layout::Layout;
 
-use super::survey::{self, Survey};
-use super::values::{is_plain_name, natural_type};
-use super::view::HEADER_LINES;
+use super::properties::is_of_table;
+use super::survey::{self, Files, Survey};
+use super::values::plain_name;
 use crate::audit::{Audited, Auditor, Subject};
 use crate::catalog::TableId;
 use crate::catalog::model::{Column, Parameters, Partition, SerdeInfo, StorageDescriptor, Table};
-use crate::layout::is_read;
-use crate::profile::{ANY_KEY, Content, Fault, Form, Node};
-use crate::report::terminal::counted;
+use crate::profile::{Content, Fault};
 use crate::report::{Finding, Severity};
 use crate::state::TableMemory;
-use crate::store::{Listing, Object, Uri};
-use crate::table::{Definition, Storage, formats, library};
-use crate::types::{DataType, Field};
+use crate::store::{Store, Uri};
+use crate::table::{Definition, Storage, formats, library, parse_columns};
 
 pub struct Inferred {
     pub table: Table,
@@ -36,120 +39,133 @@ pub struct Inference<'a> {
     pub location: Uri,
     /// Whether the first line of a delimited file is a header, if the user has said.
     pub header: Option<bool>,
+    /// How many of its last lines are no rows, if the user has said.
+    pub footer: Option<u16>,
 }
 
-/// Where the files are: the table's folder, and its partitions' values and folders.
-struct Layout {
-    root: Uri,
-    keys: Vec<Field>,
-    partitions: Vec<(Vec<String>, Uri)>,
-    /// The one file that was asked about, if it was not a folder.
-    file: Option<Object>,
+/// How the files are read, as far as that is known.
+struct Shape {
+    serde: &'static str,
+    properties: Parameters,
+    columns: Vec<Column>,
 }
 
-/// `Order Date` becomes `order_date`.
-fn column_name(label: &str, position: usize) -> String {
-    let mut spaced = String::new();
-    for (before, c) in std::iter::once(' ').chain(label.chars()).tuple_windows() {
-        spaced.extend((before.is_lowercase() && c.is_uppercase()).then_some(' ').into_iter().chain(c.to_lowercase()));
+impl Shape {
+    fn of(serde: &'static str) -> Self {
+        Self { serde, properties: Parameters::new(), columns: Vec::new() }
     }
-    let name = spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).join("_");
-    if name.is_empty() { format!("col{position}") } else { name.chars().take(120).collect() }
-}
 
-/// Why a column that is mostly numbers or dates is a string, without its values.
-fn odd_values(node: &Node) -> Option<String> {
-    let odd = node.classes.iter().filter(|(class, _)| !class.form.is_data() && class.form != Form::Empty);
-    let (count, line) = (odd.clone().map(|(_, seen)| seen.number).sum::<u64>(), odd.map(|(_, seen)| seen.line).min()?);
-    let (name, place) = (&node.name, if line > 0 { format!(", first at line {line}") } else { String::new() });
-    let causes = "A total, a row of units, a placeholder or a decimal comma does that";
-    (count > 0 && count <= node.counted(|class| class.form.is_data()))
-        .then(|| format!("{name} is a string only because of {}{place}. {causes}.", counted(count, "value")))
-}
-
-fn record(id: &TableId, layout: &Layout, serde: &str, properties: Parameters, columns: Vec<Column>) -> Table {
-    let ((input, output), (parameters, own)) =
-        (formats(serde), properties.into_iter().partition(|(key, _)| key == HEADER_LINES));
-    let mut parameters: Parameters = parameters;
-    let classification =
-        [(library::PARQUET, "parquet"), (library::ORC, "orc"), (library::AVRO, "avro"), (library::OPENX, "json")];
-    let classification = classification.iter().find(|(own, _)| *own == serde).map_or("csv", |(_, name)| name);
-    parameters.extend([("EXTERNAL".into(), "TRUE".into()), ("classification".into(), classification.into())]);
-    Table {
-        name: id.name.clone(),
-        database_name: id.database.name.clone(),
-        table_type: Some("EXTERNAL_TABLE".into()),
-        partition_keys: layout.keys.iter().map(|key| Column::new(&key.name, &key.data_type)).collect(),
-        storage_descriptor: Some(StorageDescriptor {
-            columns,
-            location: Some(layout.root.address()),
-            input_format: Some(input.into()),
-            output_format: Some(output.into()),
-            serde_info: Some(SerdeInfo { name: None, serialization_library: Some(serde.into()), parameters: own }),
-            ..StorageDescriptor::default()
-        }),
-        parameters,
-        ..Table::default()
+    fn classification(&self) -> &'static str {
+        match self.serde {
+            library::PARQUET => "parquet",
+            library::ORC => "orc",
+            library::AVRO => "avro",
+            library::OPENX => "json",
+            _ => "csv",
+        }
     }
+}
+
+impl Inferred {
+    pub fn is_misread(&self) -> bool {
+        self.findings.iter().any(|finding| finding.severity == Severity::Error)
+    }
+}
+
+/// A name for the table at a location: `orders` for `Orders.csv`.
+pub fn name_for(location: &Uri) -> String {
+    let last = location.key.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+    let stem = last.split('.').next().filter(|stem| !stem.is_empty());
+    stem.map_or("inferred".into(), plain_name)
+}
+
+fn problems(audited: Audited) -> Vec<Finding> {
+    audited.verdicts.findings.into_iter().filter(|finding| finding.severity > Severity::Info).collect()
+}
+
+/// What files that were read as JSON really hold.
+fn content_of(files: &Files) -> Content {
+    let foreign = files.profile.faults.iter().find_map(|(fault, _)| match fault {
+        Fault::Foreign(content) => Some(*content),
+        _ => None,
+    });
+    foreign.unwrap_or(Content::Json)
 }
 
 impl Inference<'_> {
-    async fn layout(&self) -> anyhow::Result<Layout> {
-        let (store, root) =
-            (self.auditor.lake.store(self.auditor.config.requester_pays), self.location.clone().folder());
-        let mut listing = Listing::of(root.clone());
-        let first = loop {
-            let page = store.list(&listing).await.with_context(|| format!("cannot list {root}"))?;
-            let found = page.objects.into_iter().filter(|object| is_read(&object.key[root.key.len()..], object));
-            // A README beside the partitions' folders does not hide them.
-            let found = found.max_by_key(|object| object.key[root.key.len()..].matches('=').count());
-            listing.token = page.next;
-            if found.is_some() || listing.token.is_none() {
-                break found;
-            }
+    pub async fn run(&self) -> anyhow::Result<Inferred> {
+        let mut notes = Vec::new();
+        let layout = self.layout().await?;
+        let mut shape = match self.serde(&layout).await? {
+            library::LAZY => self.delimited(&layout, &mut notes).await?,
+            serde => Shape::of(serde),
         };
-        let Some(first) = first else {
-            let file = store
-                .head(&self.location)
-                .await
-                .ok()
-                .filter(|file| file.size > 0)
-                .with_context(|| format!("{} holds no data", self.location))?;
-            let root = root.with_key(&file.key[..file.key.rfind('/').map_or(0, |at| at + 1)]);
-            return Ok(Layout {
-                partitions: vec![(Vec::new(), root.clone())],
-                root,
-                keys: Vec::new(),
-                file: Some(file),
-            });
-        };
-        let folders = first.key[root.key.len()..].split_inclusive('/').filter(|name| name.ends_with('/'));
-        let keys = folders
-            .map_while(|name| name.split_once('='))
-            .map(|(key, _)| Field::new(key, DataType::String))
-            .collect_vec();
-        let mut layout = Layout { partitions: vec![(Vec::new(), root.clone())], root, keys, file: None };
-        if !layout.keys.is_empty() {
-            layout.partitions.clear();
-            let (_, audited) =
-                self.read(&layout, record(&self.id, &layout, library::OPENX, Parameters::new(), Vec::new())).await?;
-            let found = audited.strays.into_iter().filter_map(|stray| Some((stray.values?, stray.folder)));
-            layout.partitions = found.sorted().dedup_by(|a, b| a.0 == b.0).collect();
+        let (subject, audited) = self.read(&layout, &shape).await?;
+        let spec = subject.definition.storage.spec.as_ref().ok().context("the format is not supported")?;
+        shape.type_columns(spec, &Survey::new(&subject.definition, &audited).merged(), &layout.keys, &mut notes);
+        if shape.columns.is_empty() {
+            let cause = problems(audited).into_iter().next().map(|finding| finding.message);
+            bail!("no columns were found: {}", cause.as_deref().unwrap_or("the files have no rows"));
         }
-        Ok(layout)
+        let findings = problems(self.read(&layout, &shape).await?.1);
+        if layout.file.is_some() {
+            notes.push(format!("A table's location is a folder, and Athena reads every file in {}.", layout.root));
+        }
+        let table = self.record(&layout, &shape);
+        let partition = |(values, folder): &(Vec<String>, Uri)| {
+            let mut storage_descriptor = table.storage_descriptor.clone();
+            storage_descriptor.get_or_insert_default().location = Some(folder.address());
+            Partition { values: values.clone(), storage_descriptor, ..Partition::default() }
+        };
+        let partitions = layout.partitions.iter().filter(|_| !layout.keys.is_empty()).map(partition).collect();
+        Ok(Inferred { table, partitions, notes, findings })
     }
 
-    async fn read(&self, layout: &Layout, raw: Table) -> anyhow::Result<(Subject, Audited)> {
-        let columns = crate::table::parse_columns(raw.columns(), &mut Vec::new());
-        let storage = Arc::new(Storage::new(&raw, &columns, raw.storage_descriptor.clone().unwrap_or_default(), false));
-        let (id, keys, root) = (self.id.clone(), layout.keys.clone(), layout.root.clone());
-        let definition = Definition { id, raw, columns, keys, root, storage, projection: None, defects: Vec::new() };
-        let partitions = layout
-            .partitions
-            .iter()
-            .map(|(values, folder)| definition.partition(values.clone(), folder.clone()))
-            .collect();
-        let subject = Subject { definition, partitions, is_narrowed: false, filter: None };
+    fn store(&self) -> Store {
+        self.auditor.lake.store(self.auditor.config.requester_pays)
+    }
+
+    fn record(&self, layout: &Layout, shape: &Shape) -> Table {
+        let (input, output) = formats(shape.serde);
+        let (mut parameters, of_serde): (Parameters, Parameters) =
+            shape.properties.clone().into_iter().partition(|(key, _)| is_of_table(key));
+        parameters.insert("EXTERNAL".into(), "TRUE".into());
+        parameters.insert("classification".into(), shape.classification().into());
+        let serde = SerdeInfo { name: None, serialization_library: Some(shape.serde.into()), parameters: of_serde };
+        Table {
+            name: self.id.name.clone(),
+            database_name: self.id.database.name.clone(),
+            table_type: Some("EXTERNAL_TABLE".into()),
+            partition_keys: layout.keys.iter().map(|key| Column::new(&key.name, &key.data_type)).collect(),
+            storage_descriptor: Some(StorageDescriptor {
+                columns: shape.columns.clone(),
+                location: Some(layout.root.address()),
+                input_format: Some(input.into()),
+                output_format: Some(output.into()),
+                serde_info: Some(serde),
+                ..StorageDescriptor::default()
+            }),
+            parameters,
+            ..Table::default()
+        }
+    }
+
+    async fn read(&self, layout: &Layout, shape: &Shape) -> anyhow::Result<(Subject, Audited)> {
+        let raw = self.record(layout, shape);
+        let columns = parse_columns(raw.columns(), &mut Vec::new());
+        let storage = Storage::new(&raw, &columns, raw.storage_descriptor.clone().unwrap_or_default(), false);
+        let definition = Definition {
+            id: self.id.clone(),
+            raw,
+            columns,
+            keys: layout.keys.clone(),
+            root: layout.root.clone(),
+            storage: Arc::new(storage),
+            projection: None,
+            defects: Vec::new(),
+        };
+        let partitions = layout.partitions.iter().cloned().map(|(values, folder)| definition.partition(values, folder));
+        let subject = Subject { partitions: partitions.collect(), definition, is_narrowed: false, filter: None };
         let audited =
             survey::read_some(&self.auditor, &subject, &TableMemory::default(), false, layout.file.as_ref()).await;
         if let Some((error, _)) = &audited.gap {
@@ -158,25 +174,17 @@ impl Inference<'_> {
         Ok((subject, audited))
     }
 
+    async fn read_as_json(&self, layout: &Layout) -> anyhow::Result<(Subject, Audited)> {
+        self.read(layout, &Shape::of(library::OPENX)).await
+    }
+
     /// Reads the files as JSON, and lets the faults say what they are instead.
     async fn serde(&self, layout: &Layout) -> anyhow::Result<&'static str> {
-        let (subject, audited) =
-            self.read(layout, record(&self.id, layout, library::OPENX, Parameters::new(), Vec::new())).await?;
+        let (subject, audited) = self.read_as_json(layout).await?;
         let survey = Survey::new(&subject.definition, &audited);
-        let content = |files: survey::Files| {
-            let foreign = files
-                .profile
-                .faults
-                .iter()
-                .find_map(|(fault, _)| if let Fault::Foreign(content) = fault { Some(*content) } else { None });
-            std::iter::repeat_n(foreign.unwrap_or(Content::Json), files.members.len())
-        };
-        let commonest = survey
-            .all_files()
-            .flat_map(content)
-            .counts()
-            .into_iter()
-            .max_by_key(|(content, count)| (*count, std::cmp::Reverse(*content)));
+        let contents =
+            survey.all_files().flat_map(|files| std::iter::repeat_n(content_of(&files), files.members.len()));
+        let commonest = contents.counts().into_iter().max_by_key(|(content, count)| (*count, Reverse(*content)));
         Ok(match commonest.context("none of its objects can be read")?.0 {
             Content::Json => library::OPENX,
             Content::Parquet => library::PARQUET,
@@ -189,87 +197,5 @@ impl Inference<'_> {
             }
             other => bail!("the files are {other}, which Athena cannot read"),
         })
-    }
-
-    pub async fn run(&self) -> anyhow::Result<Inferred> {
-        let (layout, mut notes) = (self.layout().await?, Vec::new());
-        let (mut serde, mut properties, mut columns) =
-            (self.serde(&layout).await?, Parameters::new(), Vec::<Column>::new());
-        let is_key = |name: &str| layout.keys.iter().any(|key| key.name == name);
-        let unused = |columns: &[Column], name: String| {
-            let candidates = std::iter::once(name.clone()).chain((2..).map(|number| format!("{name}_{number}")));
-            candidates
-                .into_iter()
-                .find(|name| !is_key(name) && columns.iter().all(|column| column.name != *name))
-                .unwrap_or_default()
-        };
-        if serde == library::LAZY {
-            let header;
-            (serde, properties, header) = self.dialect(&layout, &mut notes).await?;
-            for (node, position) in header.children.iter().zip(0..) {
-                columns.push(Column::new(&unused(&columns, column_name(node.label(), position)), DataType::String));
-            }
-        }
-        let (subject, audited) =
-            self.read(&layout, record(&self.id, &layout, serde, properties.clone(), columns.clone())).await?;
-        let spec = subject.definition.storage.spec.as_ref().ok().context("the format is not supported")?;
-        let seen = Survey::new(&subject.definition, &audited).merged();
-        let is_delimited = !columns.is_empty();
-        for node in seen.children.iter().filter(|node| is_delimited || !is_key(&node.name) || spec.format.by_position())
-        {
-            let Some(mut data_type) = natural_type(spec, node).filter(|_| node.name != ANY_KEY) else {
-                notes.push(format!(
-                    "{} was left out: it is a set of ids, or no one type reads it in every file.",
-                    node.name
-                ));
-                continue;
-            };
-            if node.values() == 0 && !spec.format.is_typed() {
-                notes.push(format!("{} is empty, which says nothing of its type, so it is a string.", node.name));
-            }
-            if data_type == DataType::String && !spec.format.is_typed() {
-                notes.extend(odd_values(node));
-            }
-            if data_type == DataType::Double && delimited::may_group_thousands(&properties, node) {
-                let why = "in a file with semicolons, a point before three digits may group thousands";
-                notes.push(format!("{} is a string: {why}.", node.name));
-                data_type = DataType::String;
-            }
-            match columns.iter_mut().find(|column| is_delimited && column.name == node.name) {
-                Some(column) => column.r#type = Some(data_type.to_string()),
-                None if serde == library::OPENX && !is_plain_name(&node.name) => {
-                    let name = unused(&columns, column_name(&node.name, columns.len()));
-                    properties.insert(format!("mapping.{name}"), node.name.clone());
-                    columns.push(Column::new(&name, data_type));
-                }
-                None => columns.push(Column::new(&unused(&columns, node.name.clone()), data_type)),
-            }
-        }
-        let problems = |audited: Audited| {
-            audited.verdicts.findings.into_iter().filter(|finding| finding.severity > Severity::Info).collect_vec()
-        };
-        if columns.is_empty() {
-            bail!(
-                "no columns were found: {}",
-                problems(audited).first().map_or("the files have no rows", |finding| &finding.message)
-            );
-        }
-        let table = record(&self.id, &layout, serde, properties, columns);
-        let findings = problems(self.read(&layout, table.clone()).await?.1);
-        notes.extend(
-            layout
-                .file
-                .iter()
-                .map(|_| format!("A table's location is a folder, and Athena reads every file in {}.", layout.root)),
-        );
-        let partition = |(values, folder): &(Vec<String>, Uri)| {
-            let storage_descriptor = table
-                .storage_descriptor
-                .clone()
-                .map(|storage| StorageDescriptor { location: Some(folder.address()), ..storage });
-            Partition { values: values.clone(), storage_descriptor, ..Partition::default() }
-        };
-        let partitions = layout.partitions.iter().filter(|_| !layout.keys.is_empty()).map(partition).collect();
-        Ok(Inferred { table, partitions, notes, findings })
     }
 }

@@ -12,11 +12,13 @@ use crate::repair::values::{Needs, is_plain_name, natural_type, reads_well};
 use crate::report::{Kind, Severity};
 use crate::types::{DataType, Family, Field, field_path, is_within};
 
+const MAX_VARCHAR: u64 = 65_535;
+
 #[derive(Clone)]
 pub struct Proposal {
     pub edit: Edit,
     pub path: String,
-    /// The name of a new column or field, which goes at the end of its parent.
+    /// For a new column or field: its parent's path, and its name. It goes at the parent's end.
     new: Option<(String, String)>,
     pub data_type: DataType,
     pub summary: String,
@@ -27,10 +29,7 @@ fn wider(declared: &DataType, node: &Node) -> Option<DataType> {
     let needs = Needs::of(node);
     let is_stored_double = node.stored().any(|stored| stored == crate::profile::Stored::Double);
     let target = match declared {
-        DataType::Varchar(_) => u32::try_from(needs.length.next_power_of_two())
-            .ok()
-            .filter(|length| *length <= 65_535)
-            .map_or(DataType::Varchar(65_535), DataType::Varchar),
+        DataType::Varchar(_) => DataType::Varchar(needs.length.next_power_of_two().min(MAX_VARCHAR) as u32),
         DataType::Float if is_stored_double || needs.scalar(Some(declared)) == DataType::Double => DataType::Double,
         DataType::TinyInt | DataType::SmallInt | DataType::Int if !needs.families.contains(&Family::Real) => {
             needs.scalar(Some(declared))
@@ -68,9 +67,9 @@ impl Finder<'_> {
             next += 1;
         }
         for field in declared {
-            node.child(&field.name)
-                .into_iter()
-                .for_each(|child| self.visit(&field_path(parent, &field.name), &field.data_type, child));
+            if let Some(child) = node.child(&field.name) {
+                self.visit(&field_path(parent, &field.name), &field.data_type, child);
+            }
         }
     }
 
@@ -79,7 +78,9 @@ impl Finder<'_> {
             return self.fields(path, fields, node);
         }
         for (path, name, part) in parts(path, declared) {
-            node.child(name).into_iter().for_each(|child| self.visit(&path, part, child));
+            if let Some(child) = node.child(name) {
+                self.visit(&path, part, child);
+            }
         }
         if let Some(data_type) =
             wider(declared, node).filter(|wider| self.drifted.contains(path) && reads_well(self.spec, node, wider))
@@ -102,21 +103,15 @@ pub fn proposals(trial: &Trial, is_ignored: impl Fn(Kind, Option<&str>) -> bool)
         return Vec::new();
     }
     let columns = |kinds: &[Kind], least: Severity| {
-        let findings = trial
-            .audited
-            .verdicts
-            .findings
-            .iter()
-            .filter(|finding| kinds.contains(&finding.kind) && finding.severity >= least);
+        let findings = trial.audited.verdicts.findings.iter();
         findings
+            .filter(|finding| kinds.contains(&finding.kind) && finding.severity >= least)
             .filter(|finding| !is_ignored(finding.kind, finding.column.as_deref()))
             .filter_map(|finding| finding.column.as_deref())
             .collect()
     };
-    let (drifted, undeclared) = (
-        columns(&[Kind::TypeDrift, Kind::MixedTypes], Severity::Error),
-        columns(&[Kind::UndeclaredColumn], Severity::Warning),
-    );
+    let drifted = columns(&[Kind::TypeDrift, Kind::MixedTypes], Severity::Error);
+    let undeclared = columns(&[Kind::UndeclaredColumn], Severity::Warning);
     let mut finder = Finder { spec, drifted, undeclared, found: Vec::new() };
     if !finder.drifted.is_empty() || !finder.undeclared.is_empty() {
         finder.fields("", &table.columns, &Survey::new(table, &trial.audited).merged());
@@ -143,11 +138,8 @@ fn edited(path: &str, declared: &DataType, proposals: &[Proposal]) -> DataType {
 
 fn new_fields(parent: &str, proposals: &[Proposal]) -> impl Iterator<Item = Field> {
     proposals.iter().filter_map(move |proposal| {
-        proposal
-            .new
-            .as_ref()
-            .filter(|(own, _)| own == parent)
-            .map(|(_, name)| Field::new(name, proposal.data_type.clone()))
+        let (_, name) = proposal.new.as_ref().filter(|(own, _)| own == parent)?;
+        Some(Field::new(name, proposal.data_type.clone()))
     })
 }
 

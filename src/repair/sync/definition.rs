@@ -7,14 +7,14 @@ use itertools::Itertools;
 
 use super::Work;
 use super::columns::{self, Proposal};
-use super::draft::{Draft, Trial, adopted, same_columns};
+use super::draft::{Draft, Trial, adopted, same_columns, with_data};
 use super::settings::{SerdeEdit, extended_projection};
 use super::steps::Purpose;
-use crate::audit::{Audited, Detail};
 use crate::repair::Stop;
 use crate::repair::plan::Edit;
+use crate::repair::properties::is_of_table;
 use crate::repair::survey::Survey;
-use crate::repair::view::{HEADER_LINES, sql_of};
+use crate::repair::view::sql_of;
 use crate::report::Kind;
 use crate::report::terminal::counted;
 use crate::service::optional;
@@ -25,14 +25,10 @@ impl Work<'_> {
     /// The draft so far, read in full.
     async fn in_full(&mut self) -> Result<(), Stop> {
         if !self.is_in_full {
-            self.latest = self.draft.try_all(&self.auditor, self.subject, (&self.latest.audited.memory, true)).await?;
+            self.latest = self.try_all(&self.draft, true).await?;
             self.is_in_full = true;
         }
         Ok(())
-    }
-
-    async fn try_draft(&self, draft: &Draft) -> Result<Trial, Stop> {
-        draft.try_all(&self.auditor, self.subject, (&self.latest.audited.memory, true)).await
     }
 
     /// A table's own definition rests on all of its partitions.
@@ -76,11 +72,11 @@ impl Work<'_> {
     async fn serde_of_table(&mut self, mut edit: SerdeEdit) -> Result<bool, Stop> {
         let (mut draft, summary) = (self.draft.clone(), edit.describe());
         // The table's parameters override every SerDe's, and a header count belongs among them.
-        let is_parameter = |key: &String| key == HEADER_LINES || self.draft.table.parameters.contains_key(key);
+        let is_parameter = |key: &String| is_of_table(key) || self.draft.table.parameters.contains_key(key);
         draft.table.parameters.extend(edit.properties.extract_if(.., |key, _| is_parameter(key)));
         edit.apply(draft.table_storage());
         self.stored().for_each(|partition| draft.edit(partition, |storage| edit.apply(storage)));
-        let trial = self.try_draft(&draft).await?;
+        let trial = self.try_all(&draft, true).await?;
         let is_misframed =
             trial.harms.all().any(|(_, (kind, _))| matches!(kind, Kind::FormatMismatch | Kind::MissingColumn));
         if is_misframed || trial.harms.beyond(&self.latest.harms).next().is_some() {
@@ -95,13 +91,13 @@ impl Work<'_> {
         let mut edits = edits.into_iter().filter_map(|(partition, edit)| Some((partition, edit?))).collect_vec();
         let mut draft = self.draft.clone();
         edits.iter().for_each(|(partition, edit)| draft.edit(partition, |storage| edit.apply(storage)));
-        let (trial, wanted) = (self.try_draft(&draft).await?, edits.len());
+        let (trial, wanted) = (self.try_all(&draft, true).await?, edits.len());
         edits.retain(|(partition, _)| trial.harms.of_partition(&partition.values).next().is_none());
         for (partition, edit) in &edits {
             self.draft.edit(partition, |storage| edit.apply(storage));
             self.reasons.insert(partition.values.clone(), (Edit::Serde, Purpose::Update(edit.describe())));
         }
-        self.latest = self.try_draft(&self.draft).await?;
+        self.latest = self.try_all(&self.draft, true).await?;
         Ok(edits.len() == wanted)
     }
 
@@ -120,7 +116,7 @@ impl Work<'_> {
         let mut proposals = self.proposals();
         while !proposals.is_empty() {
             let draft = self.draft_with(&proposals);
-            let trial = self.try_draft(&draft).await?;
+            let trial = self.try_all(&draft, true).await?;
             let mut failed = proposals.extract_if(.., |proposal| self.fails(proposal, &trial)).collect_vec();
             if failed.is_empty() && trial.harms.beyond(&self.latest.harms).next().is_some() {
                 failed = std::mem::take(&mut proposals);
@@ -186,7 +182,7 @@ impl Work<'_> {
         }
         let mut draft = self.draft.clone();
         draft.table.parameters.extend(settings);
-        let trial = draft.try_all(&self.auditor, self.subject, (&self.latest.audited.memory, false)).await?;
+        let trial = self.try_all(&draft, false).await?;
         // With an interval, a new start moves every step, and a folder between two steps stays out of reach.
         let reached = |audited| with_data(audited).map(|detail| &detail.partition.values).collect::<HashSet<_>>();
         let (before, after) = (reached(self.first), reached(&trial.audited));
@@ -200,8 +196,4 @@ impl Work<'_> {
         }
         Ok(())
     }
-}
-
-fn with_data(audited: &Audited) -> impl Iterator<Item = &Detail> {
-    audited.details.iter().filter(|detail| !detail.remembered.groups.is_empty())
 }

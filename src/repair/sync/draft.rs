@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::audit::{Audited, Auditor, Subject};
+use super::Work;
+use crate::audit::{Audited, Detail, Subject};
 use crate::catalog::model::{self, Column, StorageDescriptor, Table};
 use crate::repair::Stop;
 use crate::repair::survey::{self, Survey};
+use crate::repair::values::type_of;
 use crate::report::Kind;
 use crate::rules::definition;
-use crate::state::TableMemory;
 use crate::table::{Definition, Order, Partition, Storages, Unauditable};
 
 pub type Values = Vec<String>;
@@ -31,13 +32,12 @@ pub struct Trial {
 
 impl Harms {
     pub fn of(subject: &Subject, audited: &Audited) -> Self {
-        let (table, survey, mut harms) =
-            (&subject.definition, Survey::new(&subject.definition, audited), HashMap::<_, HashSet<_>>::new());
+        let table = &subject.definition;
+        let survey = Survey::new(table, audited);
+        let mut harms = HashMap::<_, HashSet<_>>::new();
         for files in audited.details.iter().filter(|detail| detail.is_harmed).flat_map(|detail| survey.files(detail)) {
-            harms
-                .entry(files.partition.values.clone())
-                .or_default()
-                .extend(files.errors.into_iter().map(|symptom| (symptom.kind, symptom.column)));
+            let errors = files.errors.into_iter().map(|symptom| (symptom.kind, symptom.column));
+            harms.entry(files.partition.values.clone()).or_default().extend(errors);
         }
         for partition in subject.partitions.iter().filter(|_| table.has_stored_partitions()) {
             let symptoms = definition::of_shared_storage(table, &partition.storage)
@@ -71,12 +71,7 @@ impl Harms {
 
 /// Whether two column lists name the same columns with the same types.
 pub fn same_columns(a: &[Column], b: &[Column]) -> bool {
-    let parsed = |column: &Column| {
-        (
-            column.name.to_lowercase(),
-            column.r#type.as_deref().and_then(|text| text.parse::<crate::types::DataType>().ok()),
-        )
-    };
+    let parsed = |column: &Column| (column.name.to_lowercase(), type_of(column));
     a.iter().map(parsed).eq(b.iter().map(parsed))
 }
 
@@ -107,20 +102,25 @@ impl Draft {
     pub fn table_storage(&mut self) -> &mut StorageDescriptor {
         self.table.storage_descriptor.get_or_insert_default()
     }
+}
 
-    /// Audits the draft with these partitions, each as its values and storage.
-    pub async fn try_on(
+pub fn with_data(audited: &Audited) -> impl Iterator<Item = &Detail> {
+    audited.details.iter().filter(|detail| !detail.remembered.groups.is_empty())
+}
+
+impl Work<'_> {
+    /// Audits a draft with these partitions, each as its values and storage.
+    pub(super) async fn try_on(
         &self,
-        auditor: &Auditor<'_>,
-        now: &Subject,
+        draft: &Draft,
         partitions: impl Iterator<Item = (Values, StorageDescriptor)>,
-        (memory, in_full): (&TableMemory, bool),
+        in_full: bool,
     ) -> Result<Trial, Stop> {
-        let definition =
-            Definition::new(now.definition.id.clone(), self.table.clone(), false).map_err(|why| match why {
-                Unauditable::Skipped(reason) => Stop::refused(reason),
-                Unauditable::Invalid(_) => Stop::refused("the new definition would be invalid"),
-            })?;
+        let definition = Definition::new(self.subject.definition.id.clone(), draft.table.clone(), false);
+        let definition = definition.map_err(|why| match why {
+            Unauditable::Skipped(reason) => Stop::refused(reason),
+            Unauditable::Invalid(_) => Stop::refused("the new definition would be invalid"),
+        })?;
         let mut storages = Storages::new(&definition);
         let record = |(values, storage)| {
             storages.partition(model::Partition { values, storage_descriptor: Some(storage), ..Default::default() })
@@ -130,25 +130,20 @@ impl Draft {
             (_, true) => vec![definition.partition(Vec::new(), definition.root.clone())],
             _ => Vec::new(),
         };
-        Order::new(&definition.keys, partitions.first().map(|first| first.values.clone()).as_deref())
-            .sort(&mut partitions, |partition| &partition.values);
+        let order = Order::new(&definition.keys, partitions.first().map(|first| first.values.as_slice()));
+        order.sort(&mut partitions, |partition| &partition.values);
         let subject = Subject { is_narrowed: definition.has_stored_partitions(), definition, partitions, filter: None };
-        let audited = survey::read(auditor, &subject, memory, in_full).await;
-        Stop::on_gap(auditor, &audited)?;
+        let audited = survey::read(&self.auditor, &subject, &self.latest.audited.memory, in_full).await;
+        Stop::on_gap(&self.auditor, &audited)?;
         if in_full {
             Stop::on_cold(&audited)?;
         }
         Ok(Trial { harms: Harms::of(&subject, &audited), subject, audited })
     }
 
-    /// Audits the draft with all of the table's partitions.
-    pub async fn try_all(
-        &self,
-        auditor: &Auditor<'_>,
-        now: &Subject,
-        reading: (&TableMemory, bool),
-    ) -> Result<Trial, Stop> {
-        let partitions = now.partitions.iter().map(|partition| (partition.values.clone(), self.storage_of(partition)));
-        self.try_on(auditor, now, partitions, reading).await
+    /// Audits a draft with all of the table's partitions.
+    pub(super) async fn try_all(&self, draft: &Draft, in_full: bool) -> Result<Trial, Stop> {
+        let partitions = self.subject.partitions.iter();
+        self.try_on(draft, partitions.map(|own| (own.values.clone(), draft.storage_of(own))), in_full).await
     }
 }

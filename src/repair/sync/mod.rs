@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use draft::{Draft, Harms, Trial, Values};
+use itertools::Itertools;
 use steps::{Batch, Purpose};
 
 use super::journal::History;
@@ -117,6 +118,11 @@ impl<'a> Work<'a> {
     fn stored(&self) -> impl Iterator<Item = &'a Arc<Partition>> + use<'a> {
         let is_stored = self.subject.definition.has_stored_partitions();
         self.subject.partitions.iter().filter(move |_| is_stored)
+    }
+
+    /// `y=2026/m=02`.
+    fn name_of(&self, values: &[String]) -> String {
+        self.subject.definition.keys.iter().zip(values).map(|(key, value)| format!("{}={value}", key.name)).join("/")
     }
 
     fn is_quiet(&self, modified: i64) -> bool {

@@ -5,13 +5,13 @@ use std::collections::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::Work;
-use super::draft::{Values, adopted, same_columns};
+use super::draft::{Values, adopted, same_columns, with_data};
 use super::steps::{Batch, Purpose, location_of};
 use crate::catalog::model::{self, Column, StorageDescriptor};
 use crate::repair::Stop;
 use crate::repair::plan::{Delta, Edit};
 use crate::report::Kind;
-use crate::report::terminal::counted;
+use crate::report::terminal::{counted, names};
 use crate::rules::layout::Stray;
 use crate::table::{Order, Partition, folder_at};
 
@@ -38,23 +38,29 @@ fn can_take(partition: &Partition, columns: &[Column]) -> bool {
 }
 
 impl Work<'_> {
-    /// Those of the candidates whose files read correctly. A sample must have read something to say so.
-    async fn readable(&self, mut candidates: Vec<Candidate>, in_full: bool) -> Result<Vec<Candidate>, Stop> {
+    /// Those of the candidates whose files read correctly, and the others' values. A sample must have read something
+    /// to say so.
+    async fn readable(
+        &self,
+        mut candidates: Vec<Candidate>,
+        in_full: bool,
+    ) -> Result<(Vec<Candidate>, Vec<Values>), Stop> {
         if candidates.is_empty() {
-            return Ok(candidates);
+            return Ok(Default::default());
         }
-        let reading = (&self.latest.audited.memory, in_full);
-        let trial = self.draft.try_on(&self.auditor, self.subject, candidates.iter().cloned(), reading).await?;
-        let read = trial.audited.details.iter().filter(|detail| !detail.remembered.groups.is_empty());
-        let read: HashSet<&Values> = read.map(|detail| &detail.partition.values).collect();
-        candidates.retain(|(values, _)| in_full || read.contains(values));
-        candidates.retain(|(values, _)| trial.harms.of_partition(values).next().is_none());
-        Ok(candidates)
+        let trial = self.try_on(&self.draft, candidates.iter().cloned(), in_full).await?;
+        let read: HashSet<&Values> = with_data(&trial.audited).map(|detail| &detail.partition.values).collect();
+        let is_misread = |(values, _): &mut Candidate| {
+            !in_full && !read.contains(values) || trial.harms.of_partition(values).next().is_some()
+        };
+        let misread = candidates.extract_if(.., is_misread).map(|(values, _)| values).collect();
+        Ok((candidates, misread))
     }
 
-    fn note_left_out(&mut self, count: usize, noun: &str, why: &str) {
-        if count > 0 {
-            self.note(format!("Left out: {}, {why}.", counted(count, noun)));
+    fn note_left_out(&mut self, left_out: impl IntoIterator<Item = Values>, noun: &str, why: &str) {
+        let left_out = left_out.into_iter().sorted().map(|values| self.name_of(&values)).collect_vec();
+        if !left_out.is_empty() {
+            self.note(format!("Left out: {}, {why}: {}.", counted(left_out.len(), noun), names(left_out.into_iter())));
         }
     }
 
@@ -72,7 +78,7 @@ impl Work<'_> {
             let own = self.draft.storage_of(partition);
             let harms = self.latest.harms.of_partition(&partition.values).map(|(kind, _)| *kind).collect_vec();
             if harms.contains(&Kind::PartitionSchemaMismatch) {
-                clashing.insert(&partition.values);
+                clashing.insert(partition.values.clone());
             }
             let was_left_behind = outgrown.is_some_and(|old| same_columns(&own.columns, old));
             let differs = !own.columns.is_empty() && !same_columns(&own.columns, columns);
@@ -81,10 +87,12 @@ impl Work<'_> {
                 candidates.push((partition.values.clone(), aligned));
             }
         }
-        let ready = self.readable(candidates, true).await?;
-        let mended = ready.iter().filter(|(values, _)| clashing.contains(values)).count();
-        let why = "whose files would not read correctly with the table's columns. `gluedrift fix` may plan a view";
-        self.note_left_out(clashing.len() - mended, "partition", why);
+        let (ready, _) = self.readable(candidates, true).await?;
+        for (values, _) in &ready {
+            clashing.remove(values);
+        }
+        let why = "whose files would not read correctly with the table's columns (`gluedrift fix` may plan a view)";
+        self.note_left_out(clashing, "partition", why);
         self.update(Edit::Align, "take the table's columns", ready);
         Ok(())
     }
@@ -120,11 +128,12 @@ impl Work<'_> {
         let newest = self.subject.partitions.last().map(|partition| partition.values.as_slice());
         let order = Order::new(&table.keys, newest);
         let mut folders = folders.into_iter().sorted_by(|a, b| a.0.cmp(&b.0)).collect_vec();
-        let removed =
-            folders.extract_if(.., |(_, stray)| self.first.memory.removed.contains(&stray.folder.address())).count();
+        let removed = folders.extract_if(.., |(_, stray)| self.first.memory.removed.contains(&stray.folder.address()));
+        let removed = removed.map(|(values, _)| values).collect_vec();
         self.note_left_out(removed, "folder", "which someone has unregistered since an earlier audit");
-        let busy = folders.extract_if(.., |(_, stray)| !self.is_quiet(stray.newest.modified)).count();
-        self.note_left_out(busy, "folder", "written to within the grace period");
+        let busy = folders.extract_if(.., |(_, stray)| !self.is_quiet(stray.newest.modified));
+        let busy = busy.map(|(values, _)| values).collect_vec();
+        self.note_left_out(busy, "folder", "written to within the grace period (--grace)");
         let (newer, older): (Vec<_>, Vec<_>) = folders
             .into_iter()
             .partition(|(values, _)| newest.is_none_or(|newest| order.moment(values) >= order.moment(newest)));
@@ -134,9 +143,9 @@ impl Work<'_> {
                 continue;
             }
             let candidates = folders.iter().map(|(values, stray)| (values.clone(), self.storage_at(stray))).collect();
-            let ready = self.readable(candidates, false).await?;
+            let (ready, misread) = self.readable(candidates, false).await?;
             let why = "whose files do not read correctly as the table is declared";
-            self.note_left_out(folders.len() - ready.len(), "folder", why);
+            self.note_left_out(misread, "folder", why);
             let create = |(values, storage)| {
                 Delta::create(model::Partition { values, storage_descriptor: Some(storage), ..Default::default() })
             };
@@ -160,8 +169,8 @@ impl Work<'_> {
         let (count, aim) = (candidates.len(), "point at the folder with the data");
         let offer = format!("update {} to {aim}", counted(count, "empty partition"));
         if count > 0 && self.is_allowed(Edit::Relocate, &offer) {
-            let ready = self.readable(candidates, false).await?;
-            self.note_left_out(count - ready.len(), "partition", "whose data does not read correctly as declared");
+            let (ready, misread) = self.readable(candidates, false).await?;
+            self.note_left_out(misread, "partition", "whose data does not read correctly as declared");
             self.update(Edit::Relocate, aim, ready);
         }
         Ok(())
@@ -173,8 +182,8 @@ impl Work<'_> {
         let empty = self.first.empty.iter().filter(|partition| !spelled.contains(&partition.values));
         let empty: HashMap<&Values, _> = empty.map(|partition| (&partition.values, &partition.folder)).collect();
         let (count, all) = (empty.len(), self.subject.partitions.len());
-        if count == 0 || !self.is_allowed(Edit::DropEmpty, &format!("unregister {}", counted(count, "empty partition")))
-        {
+        let offer = format!("unregister {}", counted(count, "empty partition"));
+        if count == 0 || !self.is_allowed(Edit::DropEmpty, &offer) {
             return Ok(());
         }
         if !self.is_hand_picked && is_unusual(count, all) {
@@ -187,8 +196,8 @@ impl Work<'_> {
         let mut records = self.auditor.lake.catalog.partitions_at(&self.subject.definition.id, &keys).await?;
         let is_young =
             |record: &mut model::Partition| record.creation_time.is_some_and(|at| !self.is_quiet(at.0 / 1000));
-        let young = records.extract_if(.., is_young).count();
-        self.note_left_out(young, "empty partition", "registered within the grace period");
+        let young = records.extract_if(.., is_young).map(|record| record.values).collect_vec();
+        self.note_left_out(young, "empty partition", "registered within the grace period (--grace)");
         records.retain(|record| *empty[&record.values] == location_of(record).and_then(folder_at));
         for record in &records {
             self.draft.storages.remove(&record.values);

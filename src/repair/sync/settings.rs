@@ -7,8 +7,8 @@ use crate::catalog::model::{Parameters, StorageDescriptor};
 use crate::formats::{Format, JsonSerde};
 use crate::java::TimePattern;
 use crate::profile::Fault;
+use crate::repair::properties::{HEADER_LINES, delimiter};
 use crate::repair::survey::Files;
-use crate::repair::view::HEADER_LINES;
 use crate::rules::layout::Stray;
 use crate::table::{Definition, Reach, library};
 
@@ -21,35 +21,27 @@ pub struct SerdeEdit {
 
 impl SerdeEdit {
     fn for_files(files: &Files) -> Self {
-        let mut edit = Self::default();
-        let mut set = |key: &str, value: String| edit.properties.insert(key.into(), value);
         let is_lazy = matches!(files.spec.format, Format::Lazy(_));
         let to_open_csv = is_lazy && files.profile.has(Fault::QuotedFields);
+        let mut properties = Parameters::new();
         if let Some(dialect) = files.profile.dialect {
             if to_open_csv || files.profile.has(Fault::OtherDelimiter(dialect.delimiter)) {
-                set(
-                    if is_lazy && !to_open_csv { "field.delim" } else { "separatorChar" },
-                    char::from(dialect.delimiter).into(),
-                );
+                properties.extend([delimiter(dialect.delimiter, to_open_csv || !is_lazy)]);
             }
             if dialect.preamble as usize != files.spec.header_lines {
-                set(HEADER_LINES, dialect.preamble.to_string());
+                properties.insert(HEADER_LINES.into(), dialect.preamble.to_string());
             }
         }
-        if let Format::Json(json) = &files.spec.format {
-            for (path, key) in files
-                .errors
-                .iter()
-                .filter_map(|symptom| symptom.column.as_ref().zip(symptom.renamed_to.as_ref()))
-                .filter(|_| json.serde == JsonSerde::OpenX)
-            {
-                set(
-                    &format!("mapping.{}", path.rsplit('.').next().unwrap_or(path)),
-                    if json.case_sensitive { key.clone() } else { key.to_lowercase() },
-                );
+        if let Format::Json(json) = &files.spec.format
+            && json.serde == JsonSerde::OpenX
+        {
+            let renames = files.errors.iter().filter_map(|error| error.column.as_ref().zip(error.renamed_to.as_ref()));
+            for (path, key) in renames {
+                let key = if json.case_sensitive { key.clone() } else { key.to_lowercase() };
+                properties.insert(format!("mapping.{}", path.rsplit('.').next().unwrap_or(path)), key);
             }
         }
-        Self { to_open_csv, ..edit }
+        Self { to_open_csv, properties }
     }
 
     /// The edit that a partition's files agree on, if they need one. Files without quotes can do with OpenCSVSerde too.
@@ -88,44 +80,42 @@ fn extended_dates(range: &str, pattern: &TimePattern, outside: &[&String], now: 
     (latest > pattern.parse(last.trim())?).then(|| format!("{first},{end}"))
 }
 
+/// The one setting of a key's projection that would take in these values, with its new value.
+fn extended_key(table: &Definition, key: &str, outside: &[&String], now: i64) -> Option<(String, String)> {
+    let find = |setting: &str| {
+        let wanted = format!("projection.{key}.{setting}");
+        table.raw.parameters.iter().find(|(name, _)| name.eq_ignore_ascii_case(&wanted))
+    };
+    match find("type")?.1.trim().to_lowercase().as_str() {
+        "enum" if outside.iter().all(|value| !value.contains(',')) => {
+            let (name, known) = find("values")?;
+            Some((name.clone(), format!("{known},{}", outside.iter().format(","))))
+        }
+        "integer" => {
+            let (name, range) = find("range")?;
+            let texts = range.split(',').chain(outside.iter().map(|value| value.as_str()));
+            let (least, most) = texts.filter_map(|text| text.trim().parse::<i64>().ok()).minmax().into_option()?;
+            Some((name.clone(), format!("{least},{most}")))
+        }
+        "date" => {
+            let (name, range) = find("range")?;
+            Some((name.clone(), extended_dates(range, &TimePattern::new(find("format")?.1)?, outside, now)?))
+        }
+        _ => None,
+    }
+}
+
 /// The settings that would bring these folders within a projection. Nothing is ever narrowed.
 pub fn extended_projection(table: &Definition, strays: &[&Stray], now: i64) -> Parameters {
-    let (mut changed, Some(projection)) = (Parameters::new(), &table.projection) else { return Parameters::new() };
+    let mut changed = Parameters::new();
+    let Some(projection) = &table.projection else { return changed };
     for (at, key) in table.keys.iter().enumerate() {
-        let find = |setting: &str| {
-            table
-                .raw
-                .parameters
-                .iter()
-                .find(|(name, _)| name.eq_ignore_ascii_case(&format!("projection.{}.{setting}", key.name)))
-        };
-        let values = strays.iter().filter_map(|stray| stray.values.as_ref());
-        let outside = values
-            .filter(|values| projection.reaches(values).nth(at) == Some(Reach::Outside))
-            .map(|values| &values[at])
-            .unique()
-            .sorted()
-            .collect_vec();
-        let extended = || match find("type")?.1.trim().to_lowercase().as_str() {
-            _ if outside.is_empty() => None,
-            "enum" if outside.iter().all(|value| !value.contains(',')) => {
-                find("values").map(|(name, known)| (name.clone(), format!("{known},{}", outside.iter().format(","))))
-            }
-            "integer" => {
-                let (name, range) = find("range")?;
-                let numbers = range
-                    .split(',')
-                    .chain(outside.iter().map(|value| value.as_str()))
-                    .filter_map(|text| text.trim().parse::<i64>().ok());
-                numbers.minmax().into_option().map(|(least, most)| (name.clone(), format!("{least},{most}")))
-            }
-            "date" => {
-                let ((name, range), pattern) = (find("range")?, TimePattern::new(find("format")?.1)?);
-                Some((name.clone(), extended_dates(range, &pattern, &outside, now)?))
-            }
-            _ => None,
-        };
-        changed.extend(extended());
+        let spelled = strays.iter().filter_map(|stray| stray.values.as_ref());
+        let outside = spelled.filter(|values| projection.reaches(values).nth(at) == Some(Reach::Outside));
+        let outside = outside.map(|values| &values[at]).sorted().dedup().collect_vec();
+        if !outside.is_empty() {
+            changed.extend(extended_key(table, &key.name, &outside, now));
+        }
     }
     changed
 }

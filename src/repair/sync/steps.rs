@@ -113,18 +113,14 @@ impl Work<'_> {
     }
 
     fn batch_step(&mut self, Batch { edit, purpose, mut deltas }: Batch) -> Option<Step> {
-        let table = &self.subject.definition;
-        let name = |delta: &Delta<Partition>| {
-            table.keys.iter().zip(delta.values()).map(|(key, value)| format!("{}={value}", key.name)).join("/")
-        };
-        let signature = |delta: &Delta<Partition>| format!("{edit} {}", name(delta));
+        let signature = |work: &Self, delta: &Delta<Partition>| format!("{edit} {}", work.name_of(delta.values()));
         // Followers stand or fall with their table's edit.
         let (mut signatures, mut edits) = (Vec::new(), vec![edit]);
         if purpose == Purpose::Follow {
             edits.extend(self.table_edits.iter().map(|(edit, _)| *edit));
         } else {
-            deltas.retain(|delta| !self.is_reverted(&signature(delta)));
-            signatures.extend(deltas.iter().map(signature));
+            deltas.retain(|delta| !self.is_reverted(&signature(self, delta)));
+            signatures.extend(deltas.iter().map(|delta| signature(self, delta)));
         }
         if deltas.is_empty() {
             return None;
@@ -138,14 +134,15 @@ impl Work<'_> {
         };
         let detail = |delta: &Delta<Partition>| {
             let [before, after] = [&delta.before, &delta.after].map(|record| record.as_ref().and_then(location_of));
+            let name = self.name_of(delta.values());
             match after.or(before).filter(|_| before != after) {
-                Some(place) => format!("{} at {place}", name(delta)),
-                None => name(delta),
+                Some(place) => format!("{name} at {place}"),
+                None => name,
             }
         };
         let more = (deltas.len() > MAX_DETAILS).then(|| format!("and {} more", deltas.len() - MAX_DETAILS));
         let details = deltas.iter().take(MAX_DETAILS).map(detail).chain(more).collect();
-        let change = Change::Partitions { id: table.id.clone(), deltas };
+        let change = Change::Partitions { id: self.subject.definition.id.clone(), deltas };
         Some(Step { details, signatures, ..self.step(&edits, summary, change) })
     }
 }

@@ -261,9 +261,8 @@ impl Treatments {
     /// The SQL for each of `fields`. `held` is `None` where the branch has no values for it.
     pub fn sql(&self, path: &str, declared: &DataType, value: &str, held: Option<Held>) -> Vec<String> {
         let targets = self.fields(path, "", declared);
-        let (Some(held), target) = (held, &targets[0].data_type) else {
-            return targets.iter().map(|field| null_as(&field.data_type)).collect();
-        };
+        let Some(held) = held else { return targets.iter().map(|field| null_as(&field.data_type)).collect() };
+        let target = &targets[0].data_type;
         if let Some(treatment) = self.0.get(path) {
             return treatment.sql(value, held);
         }

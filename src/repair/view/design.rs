@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::columns::{Treatment, Treatments};
+use super::choose::{Choices, choose};
+use super::columns::Treatments;
 use super::filter::{self, Run};
 use super::future::Future;
 use super::reading::{Reading, is_repairable};
@@ -15,7 +16,7 @@ use crate::engines::athena;
 use crate::formats::Format;
 use crate::profile::{Fault, Measure, Node};
 use crate::repair::plan::ColumnChange;
-use crate::repair::survey::{Files, Survey, parts};
+use crate::repair::survey::{Files, Survey};
 use crate::report::Kind;
 use crate::rules::definition::is_valid_value;
 use crate::table::{Definition, Order, Partition};
@@ -86,58 +87,12 @@ impl Files<'_> {
     }
 }
 
-struct Chooser<'a> {
-    settings: &'a TableSettings,
-    drifted: BTreeSet<String>,
-    unread: bool,
-    open: bool,
-    treatments: Treatments,
-    changes: Vec<ColumnChange>,
-}
-
-impl Chooser<'_> {
-    fn visit(&mut self, path: &str, declared: &DataType, node: Option<&Node>, is_field: bool) -> Result<(), String> {
-        let (action, empty) = (self.settings.resolve.get(path), Node::default());
-        if action.is_none() && !self.drifted.contains(path) {
-            let is_struct = matches!(declared, DataType::Struct(_));
-            return parts(path, declared).iter().try_for_each(|(path, name, part)| {
-                self.visit(path, part, node.and_then(|node| node.child(name)), is_struct)
-            });
-        }
-        let node = node.unwrap_or(&empty);
-        let treatment = Treatment::choose(node, declared, action, self.unread, self.open)
-            .map_err(|why| format!("{path}: {why}"))?;
-        if matches!(treatment, Treatment::Columns(_)) && !is_field {
-            return Err(format!("{path}: make_cols needs a column or a struct's field; try make_struct"));
-        }
-        self.treatments.0.insert(path.into(), treatment);
-        self.changes.push(self.treatments.describe(path, declared, node, action));
-        Ok(())
-    }
-}
-
 impl Design {
     pub fn new(subject: &Subject, survey: &Survey, settings: &TableSettings, outlook: Outlook) -> Result<Self, String> {
         let (table, details) = (survey.table, &survey.audited.details);
-        let (seen, mut beyond_help) = (survey.merged(), BTreeSet::new());
-        let mut drifted = BTreeSet::new();
-        for files in survey.all_files() {
-            let mut own = Treatments::default();
-            own.0.extend(files.drifted(settings).map(|path| (path.to_owned(), Treatment::Hold(DataType::String))));
-            match Reading::of(table, &files, &own) {
-                Ok(_) => drifted.extend(own.0.into_keys()),
-                Err(why) => beyond_help.extend(files.needs_helper(settings).then_some(why)),
-            }
-        }
-        let unread = details.len() < subject.partitions.len() || details.iter().any(|detail| !detail.proven);
-        let (treatments, changes) = Default::default();
-        let mut chooser = Chooser { settings, drifted, unread, open: !table.keys.is_empty(), treatments, changes };
-        table
-            .columns
-            .iter()
-            .try_for_each(|column| chooser.visit(&column.name, &column.data_type, seen.child(&column.name), true))?;
-        let Chooser { treatments, changes, .. } = chooser;
-        let is_accepted = |path: &&str| settings.accept_loss.iter().any(|own| own.to_lowercase() == *path);
+        let seen = survey.merged();
+        let Choices { treatments, changes, beyond_help } = choose(subject, survey, &seen, settings)?;
+        let is_accepted = |path: &&str| settings.accept_loss.iter().any(|own| own == path);
         let accepted_loss = treatments.with_actions().filter(is_accepted).map(Into::into).collect();
         let mut design = Self { treatments, changes, accepted_loss, seen, beyond_help, ..Self::default() };
         let reroutes = design.needs_original_text(table) && (details.len() <= MAX_REROUTED || design.has_action());
@@ -250,15 +205,8 @@ impl Design {
             files.members.iter().map(move |member| (member.uri(folder).address(), reading))
         });
         let mut runs = BTreeMap::<&Reading, Vec<Run>>::new();
-        for (reading, run) in &objects.sorted().chunk_by(|(_, reading)| *reading) {
-            let run = run.map(|(address, _)| address).collect_vec();
-            // A short run is listed by name, so that a new file between two of its names is not swept in.
-            let spans = if run.len() > 16 {
-                vec![(run[0].clone(), run[run.len() - 1].clone())]
-            } else {
-                run.into_iter().map(|only| (only.clone(), only)).collect()
-            };
-            runs.entry(reading).or_default().extend(spans);
+        for (reading, neighbours) in &objects.sorted().chunk_by(|(_, reading)| *reading) {
+            runs.entry(reading).or_default().extend(filter::runs_of(neighbours.map(|(address, _)| address).collect()));
         }
         runs.remove(&rest);
         self.add(rest, Role::Rest, partition, runs.values().flatten().cloned().collect());

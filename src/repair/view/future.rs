@@ -15,7 +15,7 @@ const DATE_FORMATS: [&str; 6] =
     ["yyyy-MM-dd", "yyyyMMdd", "yyyy/MM/dd", "yyyy-MM-dd-HH", "yyyy/MM/dd/HH", "yyyyMMddHH"];
 /// Month, day and hour: the range of each.
 const PARTS: [(u32, u32); 3] = [(1, 12), (1, 31), (0, 23)];
-pub const TEMPLATE: &str = "storage.location.template";
+const TEMPLATE: &str = "storage.location.template";
 
 /// The partitions after one, by their date keys.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,49 +64,16 @@ impl Future {
     /// The partitions after `values`, in folders like that of `model`.
     pub fn after(table: &Definition, model: &Partition, values: &[String], this_year: i32) -> Option<Self> {
         let keys = &table.keys;
-        let setting =
-            |at: usize, name: &str, value: &str| (format!("projection.{}.{name}", keys[at].name), value.to_owned());
-        let dated =
-            values.iter().enumerate().filter_map(|(at, value)| Some((at, format_of(value)?))).exactly_one().ok();
-        let is_year = |value: &String| {
-            value.len() == 4 && value.parse().is_ok_and(|year: i32| (1990..=this_year + 1).contains(&year))
-        };
         let mut future = Self {
             last: values.to_vec(),
             after: Vec::new(),
             last_year: None,
             projection: Parameters::from([("projection.enabled".into(), "true".into())]),
         };
-        if let Some((at, (format, hourly))) = dated.filter(|(at, _)| keys[*at].data_type != DataType::Timestamp) {
-            future.after.push((at, values[at].clone()));
-            // Two days ahead covers every time zone.
-            let range = format!("{},NOW+2DAYS", values[at]);
-            let settings = [
-                ("type", "date"),
-                ("format", format),
-                ("range", &range),
-                ("interval", "1"),
-                ("interval.unit", if hourly { "HOURS" } else { "DAYS" }),
-            ];
-            future.projection.extend(settings.map(|(name, value)| setting(at, name, value)));
-        } else {
-            let year = values.iter().position(is_year)?;
-            future.last_year = Some(this_year + 1);
-            future.after.push((year, values[year].clone()));
-            future.projection.extend([
-                setting(year, "type", "integer"),
-                setting(year, "range", &format!("{},{}", values[year], this_year + 1)),
-            ]);
-            for (at, (least, most)) in (year + 1..values.len()).zip(PARTS) {
-                values[at].parse().ok().filter(|number| (least..=most).contains(number))?;
-                future.after.push((at, values[at].clone()));
-                let digits = values[at].len().to_string();
-                future.projection.extend([
-                    setting(at, "type", "integer"),
-                    setting(at, "range", &format!("{least},{most}")),
-                    setting(at, "digits", &digits),
-                ]);
-            }
+        let dated = values.iter().enumerate().filter_map(|(at, value)| Some((at, format_of(value)?))).exactly_one();
+        match dated.ok().filter(|(at, _)| keys[*at].data_type != DataType::Timestamp) {
+            Some((at, (format, is_hourly))) => future.project_date(keys, at, format, is_hourly),
+            None => future.project_parts(keys, this_year + 1)?,
         }
         if table.projection.is_some() {
             // The source already says where its partitions will be.
@@ -124,6 +91,38 @@ impl Future {
             _ => false,
         };
         (future.after.len() == keys.len() && keys.iter().all(is_projectable)).then_some(future)
+    }
+
+    /// Takes in the key at this position, with these projection settings.
+    fn project(&mut self, keys: &[Field], at: usize, settings: &[(&str, &str)]) {
+        self.after.push((at, self.last[at].clone()));
+        for (name, value) in settings {
+            self.projection.insert(format!("projection.{}.{name}", keys[at].name), (*value).into());
+        }
+    }
+
+    fn project_date(&mut self, keys: &[Field], at: usize, format: &str, is_hourly: bool) {
+        // Two days ahead covers every time zone.
+        let range = format!("{},NOW+2DAYS", self.last[at]);
+        let unit = if is_hourly { "HOURS" } else { "DAYS" };
+        let settings =
+            [("type", "date"), ("format", format), ("range", &range), ("interval", "1"), ("interval.unit", unit)];
+        self.project(keys, at, &settings);
+    }
+
+    /// A year, and the month, day and hour that follow it.
+    fn project_parts(&mut self, keys: &[Field], last_year: i32) -> Option<()> {
+        let is_year =
+            |value: &String| value.len() == 4 && value.parse().is_ok_and(|year| (1990..=last_year).contains(&year));
+        let year = self.last.iter().position(is_year)?;
+        self.last_year = Some(last_year);
+        self.project(keys, year, &[("type", "integer"), ("range", &format!("{},{last_year}", self.last[year]))]);
+        for (at, (least, most)) in (year + 1..self.last.len()).zip(PARTS) {
+            self.last[at].parse().ok().filter(|number| (least..=most).contains(number))?;
+            let (range, digits) = (format!("{least},{most}"), self.last[at].len().to_string());
+            self.project(keys, at, &[("type", "integer"), ("range", &range), ("digits", &digits)]);
+        }
+        Some(())
     }
 
     /// Whether other partitions agree on the width of each part, so that 10 is known to be followed by 01 or by 1.

@@ -1,6 +1,7 @@
 //! Corrective views. A cast cannot repair a read, so a view joins the source's healthy partitions to helper
 //! tables that declare the other files as they really are. docs/fix.md has the construction.
 
+mod choose;
 mod columns;
 mod convert;
 mod design;
@@ -19,7 +20,6 @@ use chrono::Datelike;
 use design::{Design, Outlook, has_clash};
 use itertools::Itertools;
 use manifest::Manifest;
-pub use reading::HEADER_LINES;
 use records::Records;
 pub use records::{SOURCE, sql_of, view_name};
 pub use steps::Helpers;
@@ -30,8 +30,10 @@ use super::{Stop, writable};
 use crate::audit::scope::Found;
 use crate::audit::{Audited, Auditor, Detail, Subject};
 use crate::catalog::model::Table;
+use crate::config::TableSettings;
 use crate::report::terminal::counted;
 use crate::report::{Action, Finding, Kind, Severity};
+use crate::rules::Paths;
 use crate::service::optional;
 use crate::state::TableMemory;
 use crate::table::OWNER_MARK;
@@ -51,6 +53,24 @@ fn is_for_a_view(finding: &Finding) -> bool {
     finding.severity == Severity::Error && (kinds.contains(&finding.kind) || finding.remedy.action == Action::View)
 }
 
+fn beyond_a_view(finding: &Finding) -> String {
+    let column = finding.column.iter().map(|column| format!(" on {column}")).join("");
+    format!("No view can repair {}{column}: {}. {}", finding.kind, finding.message, finding.remedy.summary)
+}
+
+/// `earlier` is the manifest of the view that the design replaces.
+fn notes_on(design: &Design, earlier: Option<&Manifest>, settings: &TableSettings) -> Vec<String> {
+    let mut notes = Vec::new();
+    for why in &design.beyond_help {
+        notes.push(format!("Some files stay as the table reads them: {why}. The writer must change."));
+    }
+    let had_action = earlier.iter().flat_map(|manifest| manifest.treatments.with_actions());
+    for path in had_action.filter(|path| !settings.resolve.contains_key(*path)) {
+        notes.push(format!("{path} loses its action. To keep one, put it under `resolve` in the config."));
+    }
+    notes
+}
+
 impl Fixer<'_> {
     pub async fn plan(
         &self,
@@ -59,19 +79,15 @@ impl Fixer<'_> {
         memory: TableMemory,
         plan: &mut TablePlan,
     ) -> Result<(), Stop> {
-        let (auditor, name, settings) =
-            (&self.auditor, found.table.qualified_name(), self.auditor.settings(&found.table));
+        let auditor = &self.auditor;
+        let (name, settings) = (found.table.qualified_name(), auditor.settings(&found.table));
         let sampled = survey::read(auditor, &subject, &memory, false).await;
         let errors = sampled.verdicts.findings.iter().filter(|finding| {
             finding.severity == Severity::Error && !settings.ignores(finding.kind, finding.column.as_deref())
         });
         let (repairable, others): (Vec<&Finding>, Vec<&Finding>) = errors.partition(|finding| is_for_a_view(finding));
-        let advice = |finding: &&Finding| {
-            let column = finding.column.iter().map(|column| format!(" on {column}")).join("");
-            format!("No view can repair {}{column}: {}. {}", finding.kind, finding.message, finding.remedy.summary)
-        };
-        plan.notes.extend(others.iter().map(advice));
-        let columns = crate::rules::Paths::new(&subject.definition.columns, &[]);
+        plan.notes.extend(others.into_iter().map(beyond_a_view));
+        let columns = Paths::new(&subject.definition.columns, &[]);
         let has_action = columns.all.iter().any(|path| settings.resolve.contains_key(&path.name));
         if repairable.is_empty() && !has_action && found.view.is_none() && self.own_helpers(&name).is_empty() {
             return Stop::on_gap(auditor, &sampled);
@@ -94,13 +110,7 @@ impl Fixer<'_> {
         };
         let manifest = existing.as_ref().and_then(Manifest::of);
         let (design, audited) = self.design(&subject, sampled, manifest.as_ref(), has_action).await?;
-        for why in &design.beyond_help {
-            plan.notes.push(format!("Some files stay as the table reads them: {why}. The writer must change."));
-        }
-        let had_action = manifest.iter().flat_map(|manifest| manifest.treatments.with_actions());
-        for path in had_action.filter(|path| !settings.resolve.contains_key(*path)) {
-            plan.notes.push(format!("{path} loses its action. To keep one, put it under `resolve` in the config."));
-        }
+        plan.notes.extend(notes_on(&design, manifest.as_ref(), &settings));
         if design.routes.is_empty() {
             if self.prune {
                 plan.steps = self.removal(&found.id).await?;
@@ -169,7 +179,8 @@ impl Fixer<'_> {
                 audited.details.extend(self.read_in_full(&subject.only(due), &audited.memory).await?.details);
             }
             let design = Design::new(subject, &Survey::new(table, &audited), &auditor.settings(&table.raw), outlook);
-            let (design, known) = (design.map_err(Stop::refused)?, wanted.len());
+            let design = design.map_err(Stop::refused)?;
+            let known = wanted.len();
             wanted.extend(design.routed().map(|partition| partition.values.clone()));
             if reads_all || wanted.len() == known {
                 return Ok((design, audited));

@@ -37,7 +37,8 @@ impl Query<'_> {
     fn select(&self, from: &str, is_raw: bool, value_of: impl Fn(&Field) -> Option<(String, DataType)>) -> String {
         let mut items = Vec::new();
         for column in &self.table.columns {
-            let ((value, data_type), seen) = (value_of(column).unzip(), self.design.seen.child(&column.name));
+            let (value, data_type) = value_of(column).unzip();
+            let seen = self.design.seen.child(&column.name);
             let held = data_type.as_ref().map(|data_type| Held { data_type, is_raw, seen });
             let values = self.design.treatments.sql(&column.name, &column.data_type, &value.unwrap_or_default(), held);
             for (value, field) in values.into_iter().zip(self.fields(column)) {

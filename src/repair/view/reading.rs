@@ -6,6 +6,7 @@ use super::columns::Treatments;
 use crate::catalog::model::{Column, Parameters, SerdeInfo, StorageDescriptor};
 use crate::formats::{Format, JsonSerde, ReadSpec};
 use crate::profile::{Fault, Node, Pairing, Stored, TimeUnit};
+use crate::repair::properties::{HEADER_LINES, delimiter, is_of_table, open_csv_escape};
 use crate::repair::survey::{Files, parts, with_parts};
 use crate::repair::values::{held, natural_type, reads_well};
 use crate::table::{Definition, Partition, library};
@@ -33,7 +34,6 @@ const READ_PROPERTIES: [&str; 19] = [
     "parquet.column.index.access",
     "hive.lazysimple.",
 ];
-pub const HEADER_LINES: &str = "skip.header.line.count";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Reading {
@@ -132,18 +132,17 @@ impl Reading {
 
     /// Fails, with the reason, for files that no helper can read.
     pub fn of(table: &Definition, files: &Files, treatments: &Treatments) -> Result<Self, String> {
-        let (mut reading, Files { spec, profile, .. }) = (Self::plain(table, files.partition, treatments), files);
+        let Files { spec, profile, partition, .. } = files;
+        let mut reading = Self::plain(table, partition, treatments);
         let pairing = Pairing::new(&table.columns, &profile.root, spec.format.by_position());
         match &spec.format {
             Format::Lazy(_) | Format::OpenCsv(_) => reading.follow_dialect(table, files)?,
             Format::Json(json) => {
-                let mut columns = table.columns.iter().zip(&pairing.meant);
+                let has_containers = |(column, node): (&Field, &Option<&Node>)| {
+                    node.is_some_and(|node| holds_containers(treatments, &column.name, &column.data_type, node))
+                };
                 // Only OpenX hands an object to a string column.
-                if json.serde == JsonSerde::Hive
-                    && columns.any(|(column, node)| {
-                        node.is_some_and(|node| holds_containers(treatments, &column.name, &column.data_type, node))
-                    })
-                {
+                if json.serde == JsonSerde::Hive && table.columns.iter().zip(&pairing.meant).any(has_containers) {
                     reading.serde = library::OPENX.into();
                 }
             }
@@ -153,19 +152,7 @@ impl Reading {
                     "its Avro files have enums, fixed types or names in mixed case, which need a schema literal".into(),
                 );
             }
-            _ => {
-                for (column, node) in reading.columns.iter_mut().zip(&pairing.meant) {
-                    let is_micros = node.is_some_and(|node| node.stored().eq([Stored::Timestamp(TimeUnit::Micros)]));
-                    if is_micros && matches!(spec.format, Format::Avro { .. }) {
-                        column.data_type = DataType::BigInt;
-                        reading.micros.push(column.name.clone());
-                        continue;
-                    }
-                    let unreadable = || format!("Athena has no type that reads {} as it is stored", column.name);
-                    column.data_type =
-                        as_stored(spec, treatments, &column.name, &column.data_type, *node).ok_or_else(unreadable)?;
-                }
-            }
+            _ => reading.follow_stored_types(spec, &pairing, treatments)?,
         }
         let is_orc = matches!(spec.format, Format::Orc { .. });
         if (spec.format.by_position() && pairing.moved().next().is_some()) || is_orc {
@@ -174,28 +161,45 @@ impl Reading {
         Ok(reading)
     }
 
+    fn follow_stored_types(
+        &mut self,
+        spec: &ReadSpec,
+        pairing: &Pairing,
+        treatments: &Treatments,
+    ) -> Result<(), String> {
+        for (column, node) in self.columns.iter_mut().zip(&pairing.meant) {
+            let is_micros = node.is_some_and(|node| node.stored().eq([Stored::Timestamp(TimeUnit::Micros)]));
+            column.data_type = if is_micros && matches!(spec.format, Format::Avro { .. }) {
+                self.micros.push(column.name.clone());
+                DataType::BigInt
+            } else {
+                as_stored(spec, treatments, &column.name, &column.data_type, *node)
+                    .ok_or_else(|| format!("Athena has no type that reads {} as it is stored", column.name))?
+            };
+        }
+        Ok(())
+    }
+
     fn follow_dialect(&mut self, table: &Definition, files: &Files) -> Result<(), String> {
         let Some(dialect) = files.profile.dialect else { return Ok(()) };
-        let delimiter = char::from(dialect.delimiter).to_string();
         self.properties.remove(HEADER_LINES);
         self.properties.extend((dialect.preamble > 0).then(|| (HEADER_LINES.into(), dialect.preamble.to_string())));
         if let Format::Lazy(lazy) = &files.spec.format {
             self.properties.remove("serialization.format");
             if !dialect.quoted {
-                self.properties.insert("field.delim".into(), delimiter);
+                self.properties.extend([delimiter(dialect.delimiter, false)]);
                 return Ok(());
             }
             if table.columns.iter().any(|column| column.data_type.is_nested()) {
                 return Err("its files are quoted, and OpenCSVSerde cannot read nested columns".into());
             }
             self.serde = library::OPEN_CSV.into();
-            self.properties.retain(|key, _| key.starts_with("skip."));
-            // OpenCSVSerde always has an escape character, and would otherwise eat backslashes.
-            self.properties.insert("escapeChar".into(), char::from(lazy.escape.unwrap_or(0x7f)).into());
+            self.properties.retain(|key, _| is_of_table(key));
+            self.properties.extend([open_csv_escape(lazy.escape)]);
             self.null_marker = Some(String::from_utf8_lossy(&lazy.null).into_owned());
             self.columns.iter_mut().for_each(|column| column.data_type = DataType::String);
         }
-        self.properties.insert("separatorChar".into(), delimiter);
+        self.properties.extend([delimiter(dialect.delimiter, true)]);
         Ok(())
     }
 
@@ -234,13 +238,12 @@ impl Reading {
         format!("{:016x}", xxh3_64(all.to_string().as_bytes()))
     }
 
-    /// Header and footer counts are table properties; the rest are the SerDe's.
     pub fn table_properties(&self) -> Parameters {
-        self.properties.clone().into_iter().filter(|(key, _)| key.starts_with("skip.")).collect()
+        self.properties.clone().into_iter().filter(|(key, _)| is_of_table(key)).collect()
     }
 
     pub fn storage(&self, location: String) -> StorageDescriptor {
-        let parameters = self.properties.clone().into_iter().filter(|(key, _)| !key.starts_with("skip.")).collect();
+        let parameters = self.properties.clone().into_iter().filter(|(key, _)| !is_of_table(key)).collect();
         StorageDescriptor {
             columns: self.columns.iter().map(|column| Column::new(&column.name, &column.data_type)).collect(),
             location: Some(location),

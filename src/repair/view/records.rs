@@ -14,6 +14,7 @@ use super::reading::Reading;
 use crate::catalog::model::{Column, Parameters, Partition, SerdeInfo, StorageDescriptor, Table};
 use crate::catalog::{DatabaseId, TableId};
 use crate::repair::ddl;
+use crate::repair::values::plain_name;
 use crate::sql::relation;
 use crate::table::{Definition, OWNER_MARK};
 use crate::types::Field;
@@ -77,12 +78,7 @@ fn helper(
     };
     let places = route.partitions.iter().map(|partition| (&partition.values, partition.prefix())).collect_vec();
     let hash = xxh3_64(json!([record, role, places]).to_string().as_bytes());
-    let plain: String = source
-        .chars()
-        .map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '_' })
-        .take(200)
-        .collect();
-    record.name = format!("{plain}_{:012x}", hash >> 16);
+    record.name = format!("{}_{:012x}", plain_name(&source), hash >> 16);
     (record, partitions)
 }
 

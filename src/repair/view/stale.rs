@@ -33,7 +33,8 @@ pub async fn served<'m>(
     subject: &Subject,
     manifest: &'m Manifest,
 ) -> Result<Option<Served<'m>>> {
-    let (table, catalog, mut served) = (&subject.definition, &auditor.lake.catalog, Served::new());
+    let (table, catalog) = (&subject.definition, &auditor.lake.catalog);
+    let mut served = Served::new();
     for helper in &manifest.helpers {
         let id = table.id.database.sibling(&manifest.helper_database).table(&helper.name);
         let found = if table.keys.is_empty() || helper.role == Role::Future {
@@ -163,13 +164,10 @@ pub async fn check(auditor: &Auditor<'_>, subject: &Subject, audited: &Audited, 
         }
         Some(manifest) => match served(auditor, subject, &manifest).await? {
             None => whole(symptom(view, Impact::QueryFails, "reads a helper table that is gone")),
-            Some(served) => Check {
-                survey: Survey::new(table, audited),
-                manifest: &manifest,
-                served,
-                settings: auditor.settings(&table.raw),
+            Some(served) => {
+                let (survey, settings) = (Survey::new(table, audited), auditor.settings(&table.raw));
+                Check { survey, manifest: &manifest, served, settings }.symptoms(subject, view)
             }
-            .symptoms(subject, view),
         },
     };
     Ok(findings(&auditor.catalog_of(&table.raw), &table.raw, &table.keys, found))
@@ -178,12 +176,8 @@ pub async fn check(auditor: &Auditor<'_>, subject: &Subject, audited: &Audited, 
 /// For a view whose table is gone.
 pub fn of_orphan(catalog: &str, view: &Table) -> Vec<Finding> {
     let orphan = symptom(view, Impact::QueryFails, "reads a table that no longer exists");
-    findings(
-        catalog,
-        view,
-        &[],
-        vec![(orphan.remedy(Action::View, "`gluedrift fix --prune --apply` removes it."), None)],
-    )
+    let orphan = orphan.remedy(Action::View, "`gluedrift fix --prune --apply` removes it.");
+    findings(catalog, view, &[], vec![(orphan, None)])
 }
 
 fn findings(

@@ -26,12 +26,8 @@ impl Helpers {
     pub async fn load(lake: &Lake, name: &str) -> service::Result<Self> {
         let id = lake.database(name);
         let Some(database) = optional(lake.catalog.database(&id).await)? else { return Ok(Self::default()) };
-        let owned = lake
-            .catalog
-            .tables(&id)
-            .await?
-            .into_iter()
-            .filter(|table| table.parameter(OWNER_MARK).is_some() && table.view_original_text.is_none());
+        let is_helper = |table: &Table| table.parameter(OWNER_MARK).is_some() && table.view_original_text.is_none();
+        let owned = lake.catalog.tables(&id).await?.into_iter().filter(is_helper);
         let by_source = owned.filter_map(|table| Some((table.parameter(SOURCE)?.to_owned(), table))).into_group_map();
         Ok(Self { database: Some(database), by_source })
     }
@@ -59,14 +55,15 @@ impl Fixer<'_> {
 
     /// The steps that remove a table's view, and then its helpers.
     pub async fn removal(&self, source: &TableId) -> service::Result<Vec<Step>> {
-        let ((view_id, helpers_in), name) = (self.places(source), source.to_string());
-        let view = optional(self.auditor.lake.catalog.table(&view_id).await)?.filter(|view| is_ours(view, &name));
-        let view = view
-            .map(|view| Step::new(format!("delete the view {view_id}"), Change::table(&view_id, Delta::delete(view))));
-        Ok(view
-            .into_iter()
-            .chain(self.helpers_of(&name, &view_id).map(|helper| delete_helper(&helpers_in, helper)))
-            .collect())
+        let (view_id, helpers_in) = self.places(source);
+        let name = source.to_string();
+        let mut steps = Vec::new();
+        let view = optional(self.auditor.lake.catalog.table(&view_id).await)?;
+        if let Some(view) = view.filter(|view| is_ours(view, &name)) {
+            steps.push(Step::new(format!("delete the view {view_id}"), Change::table(&view_id, Delta::delete(view))));
+        }
+        steps.extend(self.helpers_of(&name, &view_id).map(|helper| delete_helper(&helpers_in, helper)));
+        Ok(steps)
     }
 
     /// New helpers first, then the view in one write, then the old helpers, so that it is never broken.
@@ -76,7 +73,9 @@ impl Fixer<'_> {
         records: Records,
         existing: Option<Table>,
     ) -> Result<Vec<Step>, Stop> {
-        let ((view_id, helpers_in), name, mut steps) = (self.places(source), source.to_string(), Vec::new());
+        let (view_id, helpers_in) = self.places(source);
+        let name = source.to_string();
+        let mut steps = Vec::new();
         if !records.helpers.is_empty() || view_id.database == helpers_in {
             let about = "Helper tables of gluedrift's corrective views. Their files belong to other tables.";
             let marks = Parameters::from([(OWNER_MARK.into(), "true".into())]);

@@ -1,0 +1,77 @@
+//! Chooses a treatment for each path that has drifted, or that the user gave an action.
+
+use std::collections::BTreeSet;
+
+use super::columns::{Treatment, Treatments};
+use super::reading::Reading;
+use crate::audit::Subject;
+use crate::config::TableSettings;
+use crate::profile::Node;
+use crate::repair::plan::ColumnChange;
+use crate::repair::survey::{Survey, parts};
+use crate::types::DataType;
+
+#[derive(Default)]
+pub struct Choices {
+    pub treatments: Treatments,
+    pub changes: Vec<ColumnChange>,
+    /// Why some files stay as the source reads them.
+    pub beyond_help: BTreeSet<String>,
+}
+
+struct Chooser<'a> {
+    settings: &'a TableSettings,
+    drifted: BTreeSet<String>,
+    /// Some partitions were only sampled, and may hold any value of the declared type.
+    unread: bool,
+    /// New partitions will be read through the source.
+    open: bool,
+    choices: Choices,
+}
+
+/// `seen` is all that the survey saw, merged.
+pub fn choose(subject: &Subject, survey: &Survey, seen: &Node, settings: &TableSettings) -> Result<Choices, String> {
+    let (table, details) = (survey.table, &survey.audited.details);
+    let mut chooser = Chooser {
+        settings,
+        drifted: BTreeSet::new(),
+        unread: details.len() < subject.partitions.len() || details.iter().any(|detail| !detail.proven),
+        open: !table.keys.is_empty(),
+        choices: Choices::default(),
+    };
+    for files in survey.all_files() {
+        let as_text = files.drifted(settings).map(|path| (path.to_owned(), Treatment::Hold(DataType::String)));
+        let as_text = Treatments(as_text.collect());
+        match Reading::of(table, &files, &as_text) {
+            Ok(_) => chooser.drifted.extend(as_text.0.into_keys()),
+            Err(why) => chooser.choices.beyond_help.extend(files.needs_helper(settings).then_some(why)),
+        }
+    }
+    for column in &table.columns {
+        chooser.visit(&column.name, &column.data_type, seen.child(&column.name), true)?;
+    }
+    Ok(chooser.choices)
+}
+
+impl Chooser<'_> {
+    fn visit(&mut self, path: &str, declared: &DataType, node: Option<&Node>, is_field: bool) -> Result<(), String> {
+        let action = self.settings.resolve.get(path);
+        if action.is_none() && !self.drifted.contains(path) {
+            let is_struct = matches!(declared, DataType::Struct(_));
+            return parts(path, declared).iter().try_for_each(|(path, name, part)| {
+                self.visit(path, part, node.and_then(|node| node.child(name)), is_struct)
+            });
+        }
+        let empty = Node::default();
+        let node = node.unwrap_or(&empty);
+        let treatment = Treatment::choose(node, declared, action, self.unread, self.open)
+            .map_err(|why| format!("{path}: {why}"))?;
+        if matches!(treatment, Treatment::Columns(_)) && !is_field {
+            return Err(format!("{path}: make_cols needs a column or a struct's field; try make_struct"));
+        }
+        let Choices { treatments, changes, .. } = &mut self.choices;
+        treatments.0.insert(path.into(), treatment);
+        changes.push(treatments.describe(path, declared, node, action));
+        Ok(())
+    }
+}
