@@ -33,6 +33,27 @@ fn line(text: impl std::fmt::Display) -> String {
     Plain(text).to_string().chars().take(MAX_LINE).collect()
 }
 
+fn paragraph(news: News, finding: &Finding, within_aws: bool) -> Vec<String> {
+    let Finding { severity, kind, message, evidence, .. } = finding;
+    let column = finding.column.iter().map(|column| format!(" {column}")).join("");
+    let label = news.to_string().to_uppercase();
+    let heading = format!("{label} {severity}[{kind}] {}{column}: {message}", finding.table_name());
+    let identity = format!("catalog {}; id {}", finding.catalog, finding.id);
+    if news == News::Resolved {
+        return vec![heading, format!("    {identity}")];
+    }
+    let types = finding.declared.iter().zip(&finding.observed);
+    let types = types.map(|(declared, observed)| format!("declared {declared}, observed {observed}"));
+    let extent = (finding.partition_count > 0).then(|| counted(finding.partition_count, "partition"));
+    let since = evidence.first_partition.iter().filter(|_| within_aws).map(|first| format!("since {first}"));
+    let mut lines = vec![heading, format!("    {}", types.chain(extent).chain(since).chain([identity]).join("; "))];
+    if let Some(example) = evidence.examples.first().filter(|_| within_aws) {
+        lines.push(format!("    example: {}", example.object));
+    }
+    lines.push(format!("    next: {}", finding.remedy.summary));
+    lines
+}
+
 impl Digest {
     pub fn is_empty(&self) -> bool {
         self.baseline.is_none() && self.news.is_empty()
@@ -76,45 +97,14 @@ impl Digest {
     pub fn text(&self, envelope: &Envelope, within_aws: bool) -> String {
         let mut lines = vec![self.subject(), String::new()];
         if let Some((_, unchecked)) = self.baseline {
-            let unchecked = if unchecked > 0 {
-                format!(" {} could not be checked in full.", counted(unchecked, "table"))
-            } else {
-                String::new()
-            };
-            lines.extend([
-                format!("This is the first summary. From now on, only changes are sent.{unchecked}"),
-                String::new(),
-            ]);
+            let mut greeting = String::from("This is the first summary. From now on, only changes are sent.");
+            if unchecked > 0 {
+                greeting += &format!(" {} could not be checked in full.", counted(unchecked, "table"));
+            }
+            lines.extend([greeting, String::new()]);
         }
         for (news, finding) in self.news.iter().take(MAX_LISTED) {
-            let Finding { severity, kind, message, evidence, .. } = finding;
-            let column = finding.column.iter().map(|column| format!(" {column}")).join("");
-            lines.push(line(format!(
-                "{} {severity}[{kind}] {}{column}: {message}",
-                news.to_string().to_uppercase(),
-                finding.table_name()
-            )));
-            let identity = format!("catalog {}; id {}", finding.catalog, finding.id);
-            if *news == News::Resolved {
-                lines.push(line(format!("    {identity}")));
-                continue;
-            }
-            let types = finding
-                .declared
-                .iter()
-                .zip(&finding.observed)
-                .map(|(declared, observed)| format!("declared {declared}, observed {observed}"));
-            let extent = (finding.partition_count > 0).then(|| counted(finding.partition_count, "partition"));
-            let since = evidence.first_partition.iter().filter(|_| within_aws).map(|first| format!("since {first}"));
-            lines.push(line(format!("    {}", types.chain(extent).chain(since).chain([identity]).join("; "))));
-            lines.extend(
-                evidence
-                    .examples
-                    .first()
-                    .filter(|_| within_aws)
-                    .map(|example| line(format!("    example: {}", example.object))),
-            );
-            lines.push(line(format!("    next: {}", finding.remedy.summary)));
+            lines.extend(paragraph(*news, finding, within_aws).into_iter().map(line));
         }
         if self.news.len() > MAX_LISTED {
             lines.push(format!("and {} more, in the report and the log", self.news.len() - MAX_LISTED));

@@ -77,6 +77,17 @@ fn date<'de, D: Deserializer<'de>>(deserializer: D) -> Result<NaiveDate, D::Erro
 }
 
 impl Config {
+    /// Why `run` cannot do without a state, if it has none.
+    pub fn unmet_need_of_state(&self) -> Option<&'static str> {
+        let acts = !self.fix.auto.0.is_empty() || !self.sync.auto.0.is_empty();
+        let needs = [
+            (!self.alerts.is_empty(), "alerts need --state, to know what is news"),
+            (acts, "actions need --state, to keep their journal in"),
+            (self.scope.shard.is_some(), "a shard needs --state, to leave its report in"),
+        ];
+        needs.into_iter().find(|(applies, _)| *applies && self.state.is_none()).map(|(_, need)| need)
+    }
+
     pub(super) fn daemon_mistakes(&self) -> Vec<String> {
         let mut mistakes = Vec::new();
         for (target, number) in self.alerts.iter().zip(1..) {

@@ -1,12 +1,15 @@
 //! The daemon's log: one JSON object a line on stdout, with metrics in CloudWatch's embedded format.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::alerts::{Change, Tracker, Update};
+use crate::audit::Shard;
 use crate::config::{Dimension, Metrics};
+use crate::repair::plan::TablePlan;
 use crate::report::{Finding, Run, Severity, TableReport};
 
 /// Docker splits longer lines, and the pieces are not JSON.
@@ -62,6 +65,17 @@ fn members(record: impl Serialize) -> Map<String, Value> {
     if let Ok(Value::Object(members)) = serde_json::to_value(record) { members } else { Map::new() }
 }
 
+fn ending(status: &str, run: &Run) -> Map<String, Value> {
+    members(json!({
+        "status": status,
+        "problems": run.errors,
+        "seconds": run.seconds,
+        "requests": run.requests,
+        "bytes_read": run.bytes_read,
+        "estimated_cost_usd": run.estimated_cost_usd,
+    }))
+}
+
 impl Log<'_> {
     fn line(&self, event: &str, record: impl Serialize) -> String {
         let mut line = members(json!({ "event": event, "run_id": self.run_id }));
@@ -78,7 +92,6 @@ impl Log<'_> {
     }
 
     pub fn event(&self, event: &str, record: impl Serialize) {
-        use std::io::Write;
         // A closed stdout must not stop a run that still has state to save and alerts to send.
         let _ = std::io::stdout().lock().write_all((self.line(event, record) + "\n").as_bytes());
     }
@@ -94,6 +107,22 @@ impl Log<'_> {
             ..finding.clone()
         }));
         self.event("finding", record);
+    }
+
+    pub fn action(&self, action: &str, plan: &TablePlan) {
+        let changes: Vec<&str> = plan.steps.iter().map(|step| step.summary.as_str()).collect();
+        let record = json!({
+            "action": action, "catalog": plan.catalog, "database": plan.database, "table": plan.table,
+            "status": plan.status, "reason": plan.reason, "changes": changes, "notes": plan.notes,
+        });
+        self.event("action", record);
+    }
+
+    /// A shard's last line carries no metrics: only the merge may say that a run happened.
+    pub fn shard_finished(&self, shard: Shard, run: &Run, failed: bool) {
+        let mut record = members(json!({ "shard": shard.to_string() }));
+        record.extend(ending(if failed { "failed" } else { "ok" }, run));
+        self.event("shard_finished", record);
     }
 
     /// One `metrics` event for each kind, database or table that has open findings, if the config asks.
@@ -125,15 +154,17 @@ impl Log<'_> {
         let is_blind = figures["TablesAudited"] == 0;
         figures.retain(|name, figure| !is_blind || *figure != 0 || name == "RunFailed");
         let aws = embedded(&config.namespace, &[], figures.keys().cloned());
-        let mut record = members(json!({
-            "status": if failed { "failed" } else if stopped { "stopped" } else { "ok" },
-            "problems": run.errors,
-            "seconds": run.seconds,
-            "requests": run.requests,
-            "bytes_read": run.bytes_read,
-            "estimated_cost_usd": run.estimated_cost_usd,
-            "report": report,
-        }));
+        let mut record = ending(
+            if failed {
+                "failed"
+            } else if stopped {
+                "stopped"
+            } else {
+                "ok"
+            },
+            run,
+        );
+        record.insert("report".into(), report.into());
         record.extend(figures);
         record.insert("_aws".into(), aws);
         self.event("run_finished", record);

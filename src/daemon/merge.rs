@@ -8,12 +8,11 @@ use chrono::{DateTime, TimeDelta, Utc};
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use super::{Daemon, Outcome};
 use crate::audit::{RunStart, Shard};
 use crate::report::terminal::counted;
-use crate::report::{Report, Run, SCHEMA_VERSION, Status};
+use crate::report::{Report, Run, Status};
 use crate::service::Meter;
 use crate::state::{Manifest, State};
 use crate::store::Precondition;
@@ -58,17 +57,19 @@ pub(super) fn absorb(run: &mut Run, other: &Run) {
     run.estimated_cost_usd = ((run.estimated_cost_usd + other.estimated_cost_usd) * 1e6).round() / 1e6;
 }
 
-/// A shard's last line carries no metrics: only the merge may say that a run happened.
-pub(super) fn shard_record(shard: Shard, run: &Run, failed: bool) -> Value {
-    json!({
-        "shard": shard.to_string(),
-        "status": if failed { "failed" } else { "ok" },
-        "problems": run.errors,
-        "seconds": run.seconds,
-        "requests": run.requests,
-        "bytes_read": run.bytes_read,
-        "estimated_cost_usd": run.estimated_cost_usd,
-    })
+fn combined(reports: Vec<Report>, run_id: &str) -> Option<Report> {
+    let mut whole = reports.into_iter().reduce(|mut whole, report| {
+        absorb(&mut whole.run, &report.run);
+        whole.run.errors.extend(report.run.errors);
+        whole.tables.extend(report.tables);
+        whole.findings.extend(report.findings);
+        whole
+    })?;
+    whole.run.id = run_id.into();
+    // Every shard lists the whole catalog, so they all meet the same listing errors.
+    whole.run.errors = whole.run.errors.into_iter().unique().collect();
+    whole.sort();
+    Some(whole)
 }
 
 fn missing_note(missing: &[Shard], count: u32) -> String {
@@ -108,8 +109,8 @@ impl Daemon {
         let tried = || report.tables.iter().filter(|table| table.status != Status::Skipped);
         let all_failed = tried().next().is_some() && tried().all(|table| table.status == Status::Failed);
         outcome.figures.run_failed = usize::from(all_failed || !outcome.problems.is_empty());
-        let (path, part) =
-            (shard.path(PART), Part { round: self.round.clone(), finished: Utc::now(), report, problems });
+        let path = shard.path(PART);
+        let part = Part { round: self.round.clone(), finished: Utc::now(), report, problems };
         let saved = state.save(&path, &part, Precondition::None).await;
         saved.map(drop).with_context(|| format!("cannot write {}", state.at(&path)))
     }
@@ -146,25 +147,15 @@ impl Daemon {
                 None => missing.push(shard),
             }
         }
-        let Some(first) = reports.first() else {
+        let runs = reports.iter().map(|report| report.run.id.clone()).collect();
+        let Some(mut whole) = combined(reports, &start.id) else {
             bail!(
                 "none of the {} has left a new report in {}. Run them first, with the same --state and --round",
                 counted(merge.shards, "shard"),
                 state.at("shards/")
             );
         };
-        let mut run = Run { id: start.id.clone(), ..first.run.clone() };
-        reports[1..].iter().for_each(|report| absorb(&mut run, &report.run));
-        // Every shard lists the whole catalog, so they all meet the same listing errors.
-        run.errors = reports.iter().flat_map(|report| &report.run.errors).unique().cloned().collect();
-        run.errors.extend((!missing.is_empty()).then(|| missing_note(&missing, merge.shards)));
-        let runs = reports.iter().map(|report| report.run.id.clone()).collect();
-        let mut whole = Report { schema_version: SCHEMA_VERSION, run, tables: Vec::new(), findings: Vec::new() };
-        for report in reports {
-            whole.tables.extend(report.tables);
-            whole.findings.extend(report.findings);
-        }
-        whole.sort();
+        whole.run.errors.extend((!missing.is_empty()).then(|| missing_note(&missing, merge.shards)));
         outcome.shards = Some(whole.run.clone());
         // Shards of another count start from this list.
         if left_out != manifest.left_out {

@@ -7,8 +7,8 @@ mod schedule;
 
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
-use chrono::Utc;
+use anyhow::{Context, bail};
+use chrono::{DateTime, Utc};
 use log::{Figures, Log};
 pub use merge::Merge;
 pub use schedule::Schedule;
@@ -47,17 +47,20 @@ struct Outcome {
     shards: Option<report::Run>,
 }
 
+/// Short naps follow the wall clock, even across a suspend.
+async fn sleep_until(due: DateTime<Utc>) {
+    while let Ok(left) = (due - Utc::now()).to_std() {
+        tokio::time::sleep(left.min(Duration::from_secs(60))).await;
+    }
+}
+
 impl Daemon {
     /// Refuses a set-up that could never work, before the first run.
     pub async fn new(session: Session, stop: CancellationToken) -> anyhow::Result<Self> {
         let config = &session.config;
-        ensure!(config.state.is_some() || config.alerts.is_empty(), "alerts need --state, to know what is news");
-        let acts = !config.fix.auto.0.is_empty() || !config.sync.auto.0.is_empty();
-        ensure!(config.state.is_some() || !acts, "actions need --state, to keep their journal in");
-        ensure!(
-            config.state.is_some() || config.scope.shard.is_none(),
-            "a shard needs --state, to leave its report in"
-        );
+        if let Some(need) = config.unmet_need_of_state() {
+            bail!(need);
+        }
         let mut targets = Vec::new();
         for (target, number) in config.alerts.iter().zip(1..) {
             targets.push(session.alert_target(target, number).await?);
@@ -78,11 +81,7 @@ impl Daemon {
             };
             tracing::info!("the next run is at {}", next.format("%F %T UTC"));
             due = next;
-            // Short naps follow the wall clock, even across a suspend.
-            while let Ok(left) = (due - Utc::now()).to_std()
-                && tokio::time::timeout(left.min(Duration::from_secs(60)), self.stop.cancelled()).await.is_err()
-            {
-            }
+            self.stop.run_until_cancelled(sleep_until(due)).await;
         }
         Ok(())
     }
@@ -111,7 +110,7 @@ impl Daemon {
         let figures = Figures { heartbeat: 1, run_failed, duration_seconds: run.seconds, ..outcome.figures };
         let (config, report) = (&self.session.config, outcome.report_at.as_deref());
         match config.scope.shard {
-            Some(shard) => log.event("shard_finished", merge::shard_record(shard, &run, run_failed == 1)),
+            Some(shard) => log.shard_finished(shard, &run, run_failed == 1),
             None => log.finished(&config.metrics, &run, &figures, report, stop.is_cancelled()),
         }
         match ended {
@@ -128,10 +127,8 @@ impl Daemon {
             started();
             return self.work(start, meter, None, outcome).await.map(|()| true);
         };
-        let lease = self
-            .stop
-            .run_until_cancelled(Lease::acquire(&state, &self.lease_name(), &start.id, self.session.config.run.lease.0))
-            .await;
+        let (name, term) = (self.lease_name(), self.session.config.run.lease.0);
+        let lease = self.stop.run_until_cancelled(Lease::acquire(&state, &name, &start.id, term)).await;
         let Some(lease) = lease.transpose().inspect_err(|_| started())?.flatten() else {
             let reason = if self.stop.is_cancelled() { "told to stop" } else { "another run holds the lease" };
             log.event("run_skipped", json!({ "reason": reason }));
@@ -215,9 +212,8 @@ impl Daemon {
                 outcome.problems.push(format!("{error:#}"));
             }
         }
-        let failures = alerts
-            .deliver(&self.targets, &Envelope { run_id: &report.run.id, report: outcome.report_at.as_deref() })
-            .await;
+        let envelope = Envelope { run_id: &report.run.id, report: outcome.report_at.as_deref() };
+        let failures = alerts.deliver(&self.targets, &envelope).await;
         outcome.figures.alerts_undelivered = failures.len();
         outcome.problems.extend(failures);
         alerts.save(state, &mut self.alerts).await

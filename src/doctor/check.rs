@@ -66,9 +66,33 @@ impl Check {
         }
     }
 
+    fn ended_like(&self, other: &Self) -> bool {
+        (&self.name, self.status, &self.missing_action) == (&other.name, other.status, &other.missing_action)
+            && (self.detail == other.detail || self.missing_action.is_some())
+    }
+
     pub fn has_failed(&self) -> bool {
         self.status == Verdict::Failed
     }
+}
+
+fn write_line(out: &mut dyn Write, line: &[&Check]) -> io::Result<()> {
+    let Check { name, status, detail, advice, .. } = line[0];
+    let subjects = line.iter().map(|check| &check.subject).filter(|name| !name.is_empty()).unique().collect_vec();
+    let mut text = subjects.iter().take(MAX_SUBJECTS).join(", ");
+    if subjects.len() > MAX_SUBJECTS {
+        text += &format!(" and {} more", subjects.len() - MAX_SUBJECTS);
+    }
+    let is_inline = *status == Verdict::Ok || text.is_empty();
+    if is_inline && !detail.is_empty() {
+        text = if text.is_empty() { detail.clone() } else { format!("{text}: {detail}") };
+    }
+    let style = [GREEN, DIM, YELLOW, RED][*status as usize];
+    writeln!(out, "{style}{:<8}{style:#}{name:<28}{}", status.to_string(), Plain(text))?;
+    for note in (!is_inline).then_some(detail).into_iter().chain(advice) {
+        writeln!(out, "        {}", Plain(note))?;
+    }
+    Ok(())
 }
 
 #[derive(Serialize)]
@@ -85,36 +109,20 @@ impl Diagnosis {
     }
 
     /// Checks that ended alike share a line, so that a thousand databases still fit on a screen.
-    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+    fn lines(&self) -> Vec<Vec<&Check>> {
         let mut lines: Vec<Vec<&Check>> = Vec::new();
         for check in &self.checks {
-            let is_alike = |other: &Check| {
-                (&other.name, other.status, &other.missing_action) == (&check.name, check.status, &check.missing_action)
-                    && (other.detail == check.detail || check.missing_action.is_some())
-            };
-            match lines.iter_mut().find(|line| is_alike(line[0])) {
+            match lines.iter_mut().find(|line| line[0].ended_like(check)) {
                 Some(line) => line.push(check),
                 None => lines.push(vec![check]),
             }
         }
-        for line in &lines {
-            let Check { name, status, detail, advice, .. } = line[0];
-            let subjects =
-                line.iter().map(|check| &check.subject).filter(|name| !name.is_empty()).unique().collect_vec();
-            let mut text = subjects.iter().take(MAX_SUBJECTS).join(", ");
-            if subjects.len() > MAX_SUBJECTS {
-                text += &format!(" and {} more", subjects.len() - MAX_SUBJECTS);
-            }
-            let is_inline = *status == Verdict::Ok || text.is_empty();
-            if is_inline && !detail.is_empty() {
-                text = if text.is_empty() { detail.clone() } else { format!("{text}: {detail}") };
-            }
-            let style = [GREEN, DIM, YELLOW, RED][*status as usize];
-            writeln!(out, "{style}{:<8}{style:#}{name:<28}{}", status.to_string(), Plain(text))?;
-            for note in (!is_inline).then_some(detail).into_iter().chain(advice) {
-                writeln!(out, "        {}", Plain(note))?;
-            }
-        }
+        lines
+    }
+
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        let lines = self.lines();
+        lines.iter().try_for_each(|line| write_line(out, line))?;
         let count = |verdict| lines.iter().filter(|line| line[0].status == verdict).count();
         let verdict =
             if self.ok { "No check failed".into() } else { counted(count(Verdict::Failed), "check") + " failed" };

@@ -30,12 +30,10 @@ async fn ask<T, F: Future<Output = service::Result<T>>>(call: impl Fn() -> F) ->
 
 fn settings(config: &Config, modes: &[&str]) -> Vec<Check> {
     let mut checks = vec![Check::ok("config", "", format!("mode: {}", ["audit"].iter().chain(modes).join(", ")))];
-    let remembers = !config.alerts.is_empty() || !modes.is_empty() || config.scope.shard.is_some();
-    if config.state.is_none() {
-        checks.push(match remembers {
-            true => Check::failed("state", "", "alerts, repairs and shards need --state: a folder or s3://"),
-            false => Check::warning("state", "", "none is set, so every run reads its samples anew. Pass --state"),
-        });
+    if let Some(need) = config.unmet_need_of_state() {
+        checks.push(Check::failed("state", "", need));
+    } else if config.state.is_none() {
+        checks.push(Check::warning("state", "", "none is set, so every run reads its samples anew. Pass --state"));
     }
     checks
 }

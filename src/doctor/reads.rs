@@ -1,5 +1,7 @@
 //! What an audit reads: the catalog, and each database's files in each of its buckets.
 
+use std::collections::HashSet;
+
 use futures::{StreamExt, stream};
 use itertools::Itertools;
 
@@ -37,16 +39,11 @@ fn listed(lake: &Lake, config: &Config, listing: &Listing) -> Vec<Check> {
         let size =
             format!("{} in {}", counted(listing.tables.len(), "table"), counted(listing.databases.len(), "database"));
         checks.push(Check::ok("scope", lake.place(), size));
-        let empty = listing
-            .databases
-            .iter()
-            .filter(|name| !listing.tables.iter().any(|found| found.table.database_name == **name));
         let is_narrowed = !config.scope.tables.0.is_empty() || !lake.config.include.0.is_empty();
-        checks.extend(
-            empty
-                .filter(|_| !is_narrowed)
-                .map(|name| Check::warning("scope", name, format!("no table is in scope. {hidden}"))),
-        );
+        let filled: HashSet<&String> = listing.tables.iter().map(|found| &found.table.database_name).collect();
+        for name in listing.databases.iter().filter(|name| !is_narrowed && !filled.contains(name)) {
+            checks.push(Check::warning("scope", name, format!("no table is in scope. {hidden}")));
+        }
     } else if listing.errors.is_empty() {
         checks.push(Check::failed("scope", lake.place(), format!("no table is in scope. Check the region. {hidden}")));
     }

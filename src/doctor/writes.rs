@@ -93,7 +93,8 @@ fn owned<'a>(tables: &'a [Table], suffix: &str) -> Option<&'a Table> {
 }
 
 async fn helpers(lake: &Lake, glue: &GlueCatalog, database: DatabaseId) -> Vec<Check> {
-    let ((mut checks, exists), tables) = (on_demand(lake, &database).await, lake.catalog.tables(&database).await);
+    let (mut checks, exists) = on_demand(lake, &database).await;
+    let tables = lake.catalog.tables(&database).await;
     let probe = Probe::new(glue, &database, "");
     checks.extend(probe.ownership(exists, tables.as_deref().ok().and_then(|tables| owned(tables, ""))).await);
     checks.push(Check::probed("glue:GetTables", &database.name, tables, &[Failure::NotFound]));
