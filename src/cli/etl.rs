@@ -3,7 +3,6 @@
 use anyhow::{anyhow, bail};
 use clap::Args;
 use futures::{StreamExt, TryStreamExt, stream};
-use itertools::Itertools;
 
 use super::actions::ActionFlags;
 use super::audit::progress_bar;
@@ -82,10 +81,9 @@ pub async fn run(args: EtlArgs) -> anyhow::Result<Exit> {
     }
     let (allowance, bar) = (Allowance::new(config.sample.usd, tables.len()), progress_bar());
     bar.set_length(tables.len() as u64);
-    let predictions = tables.iter().map(async |(auditor, found)| {
-        let loads = config.loads_from(&found.table).cloned().collect_vec();
-        etl::predict(*auditor, found, &allowance, &loads).await.inspect(|_| bar.inc(1))
-    });
+    let predictions = tables
+        .iter()
+        .map(async |(auditor, found)| etl::predict(*auditor, found, &allowance).await.inspect(|_| bar.inc(1)));
     let tables: Vec<Prediction> = stream::iter(predictions).buffered(PARALLEL_TABLES).try_collect().await?;
     bar.finish_and_clear();
     let document = Document { schema_version: SCHEMA_VERSION, run: start.summary(&meter, errors), tables };

@@ -20,22 +20,16 @@ pub struct Checked {
 }
 
 pub async fn check_configured(auditor: &Auditor<'_>, found: &Found, subject: &Subject, audited: &Audited) -> Checked {
-    let (loads, mut checked) = (auditor.config.loads_from(&found.table).collect_vec(), Checked::default());
-    if loads.is_empty() {
-        return checked;
+    if auditor.config.loads_from(&found.table).next().is_none() {
+        return Checked::default();
     }
-    let source = match Source::new(auditor, subject, audited).await {
-        Ok(source) => source,
-        Err(error) => return Checked { gaps: vec![format!("its loads are not checked: {error}")], ..checked },
-    };
-    checked.is_proven = source.is_proven();
-    for load in loads {
-        match source.check(auditor, found, load).await {
-            Ok(check) => checked.checks.push(check),
-            Err(error) => checked.gaps.push(format!("{error:#}")),
+    match Source::new(auditor, subject, audited).await {
+        Ok(source) => {
+            let (checks, gaps) = source.check_loads(auditor, found).await;
+            Checked { checks, gaps, is_proven: source.is_proven() }
         }
+        Err(error) => Checked { gaps: vec![format!("its loads are not checked: {error}")], ..Checked::default() },
     }
-    checked
 }
 
 impl Checked {

@@ -1,5 +1,7 @@
 //! A frame held against a target, as Spark resolves an insert.
 
+use std::cmp::Ordering;
+
 use itertools::Itertools;
 use serde::Serialize;
 
@@ -12,7 +14,7 @@ use crate::engines::dynamic_frame::type_name;
 use crate::engines::spark::{self, Misfit};
 use crate::profile::{ELEMENT, KEY, VALUE};
 use crate::report::words;
-use crate::types::{DataType, Field};
+use crate::types::{DataType, Field, is_within};
 
 const CANNOT_SAFELY_CAST: &str = "CANNOT_SAFELY_CAST";
 
@@ -108,10 +110,7 @@ pub fn check(frame: &Column, target: &Target, load: &Load, settings: &TableSetti
     let (conformed, losses) = conform(frame, settings);
     let left = walk(&conformed, losses);
     for problem in &mut as_it_is {
-        let is_inside = |path: &str| {
-            path.strip_prefix(&problem.column).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
-        };
-        problem.repaired_by_module = !left.iter().any(|other| is_inside(&other.column));
+        problem.repaired_by_module = !left.iter().any(|other| is_within(&other.column, &problem.column));
     }
     if load.conformed { left } else { as_it_is }
 }
@@ -140,22 +139,27 @@ impl Walk<'_> {
         });
     }
 
+    /// Spark's errors for a missing field and for an extra one, given how the frame's count compares with the target's.
+    fn count_errors(&self, count: Ordering, is_top: bool) -> (Option<&'static str>, Option<&'static str>) {
+        let missing = match count {
+            _ if self.by_name => Some("CANNOT_FIND_DATA"),
+            // By position, Spark counts the columns and never looks at their names.
+            Ordering::Less => Some(if is_top { "NOT_ENOUGH_DATA_COLUMNS" } else { "STRUCT_MISSING_FIELDS" }),
+            _ => None,
+        };
+        let extra = match (count, is_top) {
+            (Ordering::Greater, true) => Some("TOO_MANY_DATA_COLUMNS"),
+            (Ordering::Greater, false) => Some("EXTRA_STRUCT_FIELDS"),
+            _ => self.by_name.then_some(if is_top { "EXTRA_COLUMNS" } else { "EXTRA_STRUCT_FIELDS" }),
+        };
+        (missing, extra)
+    }
+
     fn fields(&mut self, parent: &Column, wanted: &[Field], path: &str) {
         let held = parent.fields();
         let names = held.iter().map(|column| column.name.to_lowercase()).collect_vec();
         let place = |field: &Field| names.iter().position(|name| *name == field.name);
-        // By position, Spark counts the columns and never looks at their names.
-        let (too_few, too_many) = match (self.by_name, path.is_empty()) {
-            (true, true) => (Some("CANNOT_FIND_DATA"), Some("EXTRA_COLUMNS")),
-            (true, false) => (Some("CANNOT_FIND_DATA"), Some("EXTRA_STRUCT_FIELDS")),
-            (false, _) if held.len() == wanted.len() => (None, None),
-            (false, true) if held.len() < wanted.len() => (Some("NOT_ENOUGH_DATA_COLUMNS"), None),
-            (false, false) if held.len() < wanted.len() => (Some("STRUCT_MISSING_FIELDS"), None),
-            (false, true) => (None, Some("TOO_MANY_DATA_COLUMNS")),
-            (false, false) => (None, Some("EXTRA_STRUCT_FIELDS")),
-        };
-        let too_many =
-            if path.is_empty() && held.len() > wanted.len() { Some("TOO_MANY_DATA_COLUMNS") } else { too_many };
+        let (too_few, too_many) = self.count_errors(held.len().cmp(&wanted.len()), path.is_empty());
         for (at, field) in wanted.iter().enumerate().filter(|(_, field)| place(field).is_none()) {
             let path = path_of(path, &field.name);
             let mut message = String::from(match parent.child(&field.name) {

@@ -81,8 +81,20 @@ impl<'a> Source<'a> {
             && self.details.iter().all(|detail| detail.proven || detail.remembered.objects == 0)
     }
 
+    /// Checks the config's loads from this table. Returns the checks, and why the others could not be made.
+    pub async fn check_loads(&self, auditor: &Auditor<'_>, found: &Found) -> (Vec<LoadCheck>, Vec<String>) {
+        let (mut checks, mut gaps) = (Vec::new(), Vec::new());
+        for load in auditor.config.loads_from(&found.table) {
+            match self.check(auditor, found, load).await {
+                Ok(check) => checks.push(check),
+                Err(error) => gaps.push(format!("{error:#}")),
+            }
+        }
+        (checks, gaps)
+    }
+
     /// A job may load everything, or only what is new, so the newest partition is judged alone too.
-    pub async fn check(&self, auditor: &Auditor<'_>, found: &Found, load: &Load) -> anyhow::Result<LoadCheck> {
+    async fn check(&self, auditor: &Auditor<'_>, found: &Found, load: &Load) -> anyhow::Result<LoadCheck> {
         let target = target::fetch(auditor.lake, &load.target, &found.table).await?;
         let settings = auditor.settings(&found.table);
         let check = |frame: &Column| load::check(frame, &target, load, &settings);
@@ -110,12 +122,7 @@ impl<'a> Source<'a> {
 }
 
 /// Reads a table as an audit does, and saves no state.
-pub async fn predict(
-    auditor: Auditor<'_>,
-    found: &Found,
-    allowance: &Allowance,
-    loads: &[Load],
-) -> anyhow::Result<Prediction> {
+pub async fn predict(auditor: Auditor<'_>, found: &Found, allowance: &Allowance) -> anyhow::Result<Prediction> {
     let subject = match auditor.load(found).await {
         Ok(subject) => subject,
         Err(obstacle) => {
@@ -137,28 +144,20 @@ pub async fn predict(
     let pass = Pass { sample, share, memory: &memory, pinned: HashSet::new(), keeps_details: true, rotates: false };
     let (audited, _) = auditor.inspect(&subject, pass).await;
     let (mut checks, mut shortfalls) = (Vec::new(), Vec::new());
-    let schema = match Source::new(&auditor, &subject, &audited).await {
+    let mut schema = None;
+    match Source::new(&auditor, &subject, &audited).await {
         Ok(source) if source.rows > 0 => {
-            for load in loads {
-                match source.check(&auditor, found, load).await {
-                    Ok(check) => checks.push(check),
-                    Err(error) => shortfalls.push((Status::Partial, format!("{error:#}"))),
-                }
-            }
+            let gaps;
+            (checks, gaps) = source.check_loads(&auditor, found).await;
+            shortfalls.extend(gaps.into_iter().map(|gap| (Status::Partial, gap)));
             if source.is_filtered {
                 shortfalls.push((Status::Partial, "its files have columns that Lake Formation may be hiding".into()));
             }
-            Some(Schema::of(&source, &settings))
+            schema = Some(Schema::of(&source, &settings));
         }
-        Ok(_) => {
-            shortfalls.push((Status::Skipped, "the partitions in scope hold no readable rows".into()));
-            None
-        }
-        Err(error) => {
-            shortfalls.push((Status::Skipped, error.to_string()));
-            None
-        }
-    };
+        Ok(_) => shortfalls.push((Status::Skipped, "the partitions in scope hold no readable rows".into())),
+        Err(error) => shortfalls.push((Status::Skipped, error.to_string())),
+    }
     let outcome = auditor.conclude(found, &subject, audited, &settings).await;
     let framing = [Kind::FormatMismatch, Kind::MalformedRecord, Kind::UnreadableFile, Kind::ColumnOrder];
     let faults = outcome.findings.iter().filter(|f| f.severity > Severity::Info && framing.contains(&f.kind));
