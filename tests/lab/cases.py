@@ -2,9 +2,9 @@
 
 import datetime as dt
 import gzip
-from decimal import Decimal as D
 
 import pyarrow as pa
+from arrays import decimals, f32, f64, i8, i16, i32, i64, text, timestamps
 from kit import (
     AVRO,
     HEADER,
@@ -26,12 +26,6 @@ from kit import (
     parquet,
 )  # fmt: skip
 
-
-def typed(kind):
-    return lambda *values: pa.array(values, kind)
-
-
-i32, i64, f32, f64, text = map(typed, (pa.int32(), pa.int64(), pa.float32(), pa.float64(), pa.string()))
 NOON = dt.datetime(2026, 3, 1, 12, 30, 15)
 DRIFT = "type_drift|mixed_types"
 FRAMING = "format_mismatch|malformed_record"
@@ -114,11 +108,11 @@ CASES = [
          {"dt=1": parquet(id=i32(1)), "dt=2": parquet(id=i64(3_000_000_000))},
          [Owed(DRIFT, "id", "dt=2")], view=True, sync=True),
     Case("parquet_int_under_decimal", PARQUET, "id bigint; price decimal(10,2)",
-         {"dt=1": parquet(id=i64(1), price=pa.array([D("1.25")], pa.decimal128(10, 2))),
+         {"dt=1": parquet(id=i64(1), price=decimals(10, 2, "1.25")),
           "dt=2": parquet(id=i64(2), price=i32(5))},
          [Owed(DRIFT, "price", "dt=2")], view=True),
     Case("parquet_timestamp_became_text", PARQUET, "id bigint; seen timestamp",
-         {"dt=1": parquet(id=i64(1), seen=pa.array([NOON], pa.timestamp("ms"))),
+         {"dt=1": parquet(id=i64(1), seen=timestamps("ms", NOON)),
           "dt=2": parquet(id=i64(2), seen=text("2026-03-02T08:00:00Z")).meaning([2, dt.datetime(2026, 3, 2, 8)])},
          [Owed(DRIFT, "seen", "dt=2")], view=True),
     Case("parquet_nested_drift", PARQUET, "id bigint; items array<struct<sku:string,qty:bigint>>",
@@ -244,12 +238,12 @@ CASES = [
     Case("ok_parquet_every_type", PARQUET,
          "a boolean; b tinyint; c smallint; d int; e float; f decimal(20,4); g date; h binary; "
          "i array<string>; j map<string,bigint>; k struct<x:bigint,y:array<double>>",
-         {"": parquet(a=[True], b=pa.array([1], pa.int8()), c=pa.array([2], pa.int16()), d=i32(3), e=f32(1.5),
-                      f=pa.array([D("1.2345")], pa.decimal128(20, 4)), g=[NOON.date()], h=[b"\x00\xff"], i=[["x"]],
+         {"": parquet(a=[True], b=i8(1), c=i16(2), d=i32(3), e=f32(1.5),
+                      f=decimals(20, 4, "1.2345"), g=[NOON.date()], h=[b"\x00\xff"], i=[["x"]],
                       j=pa.array([[("k", 1)]], pa.map_(pa.string(), pa.int64())), k=[{"x": 1, "y": [0.5]}])}),
     Case("ok_parquet_timestamp_units", PARQUET, "seen timestamp",
-         {f"dt={unit}": parquet(seen=pa.array([NOON], pa.timestamp(unit))) for unit in ("ms", "us")}
-         | {"dt=int96": parquet({"use_deprecated_int96_timestamps": True}, seen=pa.array([NOON], pa.timestamp("us")))}),
+         {f"dt={unit}": parquet(seen=timestamps(unit, NOON)) for unit in ("ms", "us")}
+         | {"dt=int96": parquet({"use_deprecated_int96_timestamps": True}, seen=timestamps("us", NOON))}),
     Case("ok_parquet_order_case_and_dictionary", PARQUET, "id BIGINT; note string",
          {"dt=1": orders, "dt=2": parquet({"compression": "zstd"}, Note=text("c").dictionary_encode(), ID=i64(3))}),
     Case("ok_parquet_narrower_than_declared", PARQUET, "id bigint; x double", {"": parquet(id=i32(1), x=f32(1.5))}),

@@ -2,10 +2,9 @@
 
 import datetime as dt
 import json
-from decimal import Decimal as D
 
 import cramjam
-import pyarrow as pa
+from arrays import decimals, f64, i32, i64, text, timestamps
 from cases import (
     AMOUNTS,
     BLANK,
@@ -16,13 +15,9 @@ from cases import (
     ORDERS,
     PEOPLE,
     amounts,
-    f64,
-    i32,
-    i64,
     more_orders,
     orders,
     people,
-    text,
 )
 from cases_aws_logs import CLOUDTRAIL_COLUMNS, trail
 from kit import (
@@ -77,10 +72,6 @@ def projection(template: str | None = None, **keys: dict) -> dict:
 
 def projected(file: File, folder: str | None = None) -> Part:
     return Part([file], registered=False, folder=folder)
-
-
-def decimals(precision: int, scale: int, *values: str) -> pa.Array:
-    return pa.array(map(D, values), pa.decimal128(precision, scale))
 
 
 REGIONS = {"type": "enum", "values": "eu,us"}
@@ -252,7 +243,7 @@ CASES = [
          [Owed(DRIFT, "price", "dt=2")], view=True),
     Case("parquet_timestamp_under_bigint", PARQUET, "id bigint; seen bigint",
          {"dt=1": parquet(id=i64(1), seen=i64(1772368215)),
-          "dt=2": parquet(id=i64(2), seen=pa.array([NOON], pa.timestamp("us")))},
+          "dt=2": parquet(id=i64(2), seen=timestamps("us", NOON))},
          [Owed(DRIFT, "seen", "dt=2")], view=True),
     Case("parquet_only_a_placeholder", PARQUET, ORDERS,
          {"dt=1": orders, "dt=2": orders, "dt=3": parquet(id=i64(3, 4), note=text("nan", "nan"))},

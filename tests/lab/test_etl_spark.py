@@ -3,10 +3,7 @@
 import contextlib
 import datetime as dt
 import importlib
-import shutil
-import subprocess
 import sys
-import time
 import types
 from decimal import Decimal
 from pathlib import Path
@@ -16,6 +13,7 @@ import cases
 import kit
 import pyarrow as pa
 import pytest
+import spark_kit
 from kit import LAZY, OPENCSV, OPENX, PARQUET, Case, parquet
 from test_etl import create_target, etl, gluedrift, problems
 
@@ -26,26 +24,8 @@ SPARK_NAMES = {bool: "boolean", int: "int", float: "double", str: "string", dict
 
 @pytest.fixture(scope="module")
 def spark(tmp_path_factory):
-    subprocess.run([Path(__file__).with_name("lab"), "spark"], check=True)
-    importlib.invalidate_caches()
-    with pytest.MonkeyPatch.context() as patch:
-        if not shutil.which("java"):
-            patch.setenv("JAVA_HOME", str(Path(sys.prefix).with_name("trino") / "lib/jvm"))
-        for name, value in {"TZ": "UTC", "SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}.items():
-            patch.setenv(name, value)
-        time.tzset()
-        builder = importlib.import_module("pyspark.sql").SparkSession.builder.master("local[1]")
-        options = {
-            "spark.ui.enabled": "false",
-            "spark.sql.shuffle.partitions": "1",
-            "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
-            "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
-        }
-        session = builder.config(map=options).getOrCreate()
-        session.sparkContext.setLogLevel("OFF")
+    with spark_kit.session(tmp_path_factory.mktemp("warehouse")) as session:
         yield session
-        session.stop()
-    time.tzset()
 
 
 def name_of(value) -> str:

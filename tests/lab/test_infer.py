@@ -16,6 +16,8 @@ FOLDERS = {
     "json": {"at=10%3A30": jsonl('{"id":1,"zip":"01234","u":{"a":[1.5]}}', '{"id":2,"ok":true}').gzipped()},
     "csv": {"dt=1": delimited("id,zip,day,x\n1,01234,2026-01-02,1.5\n2,90210,2026-01-03,\n", True)},
     "tsv": {"": delimited("id\tnote\n1\ta, b\n2\tc\n", True, "\t")},
+    "totals": {"": delimited("id;n\n1;2\n2;3\n\nTotal;5\n").meaning({"id": 1, "n": 2}, {"id": 2, "n": 3})},
+    "twins": {"": jsonl('{"Zip Code":1,"zip_code":"x"}').meaning({"zip_code_2": 1, "zip_code": "x"})},
     "quoted": {"": delimited('name,path\n"Lee, ""Al""",C:\\temp\nBo,x\n', True)},
 }
 

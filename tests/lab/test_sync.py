@@ -3,21 +3,16 @@
 import json
 import os
 import subprocess
-from decimal import Decimal
 
 import kit
-import pyarrow as pa
 import pytest
+from arrays import decimals
 from kit import LAZY, OPENX, PARQUET, Case, Part, delimited, glue, jsonl, parquet
 
 ROW, ROWS = delimited("1,a\n"), "id int; note string"
 WIDE = Case("t", LAZY, ROWS, {"dt=1": ROW, "dt=2": delimited("3000000000,b\n"), "dt=3": Part([ROW], registered=False)})
 NESTED = jsonl('{"id":1,"u":{"a":1}}'), jsonl('{"id":2,"u":{"a":2,"b":"x"},"tag":"new"}')
 PROJECTED = {"projection.enabled": "true", "projection.dt.type": "integer", "projection.dt.range": "1,1"}
-
-
-def decimals(text: str, precision: int) -> kit.File:
-    return parquet(x=pa.array([Decimal(text)], pa.decimal128(precision, 2)))
 
 
 # The edit that each table needs, and a change that its plan must name.
@@ -48,7 +43,12 @@ OPT_IN = [
     (
         "widen",
         "to decimal(12,2)",
-        Case("money", PARQUET, "x decimal(4,2)", {"dt=1": decimals("1.25", 4), "dt=2": decimals("1234567.25", 12)}),
+        Case(
+            "money",
+            PARQUET,
+            "x decimal(4,2)",
+            {"dt=1": parquet(x=decimals(4, 2, "1.25")), "dt=2": parquet(x=decimals(12, 2, "1234567.25"))},
+        ),
     ),
     ("drop-empty", "dt=1", Case("hollow", LAZY, ROWS, {"dt=1": Part([]), "dt=2": ROW, "dt=3": ROW})),
     ("relocate", "dt=2", Case("astray", LAZY, ROWS, {"dt=1": ROW, "dt=2": Part([ROW], location="old/2")})),

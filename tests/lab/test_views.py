@@ -4,99 +4,18 @@ import datetime as dt
 import json
 import os
 import random
-import subprocess
-import threading
 import urllib.request
 from collections import Counter
-from dataclasses import replace
 from decimal import Decimal as D
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 from urllib.parse import quote
 
 import kit
 import pyarrow as pa
 import pytest
 from kit import HEADER, LAZY, NULL_PARTITION, OPENCSV, OPENX, ORC, PARQUET, Case, Part, delimited, jsonl, parquet
+from views_kit import AMOUNTS, FRACTION, WHOLE, Lake, drifted
 
 pytestmark = pytest.mark.trino
-
-AMOUNTS = "id int; amount int"
-WHOLE, FRACTION = delimited("1,4\n"), delimited("2,3.50\n")
-
-
-class Lake:
-    """Cases in a database of their own, whose helpers go to another of their own."""
-
-    def __init__(self, folder: Path, *cases: Case):
-        self.cases = {case.name: case for case in cases}
-        self.database = kit.load("fix", list(cases))
-        self.helper_database = self.database + "_helpers"
-        self.config = folder / f"{self.database}.toml"
-        self.config.write_text(f'[fix]\nhelper_database = "{self.helper_database}"\n')
-        self.env = os.environ | {"XDG_STATE_HOME": str(folder / "state")}
-
-    def call(self, *arguments: str) -> subprocess.CompletedProcess:
-        command = [os.environ["LAB_BINARY"], *arguments, "--database", self.database, "--config", str(self.config)]
-        return subprocess.run(command, capture_output=True, text=True, env=self.env, timeout=300)
-
-    def json(self, *arguments: str) -> dict:
-        done = self.call(*arguments, "--format", "json")
-        assert done.stdout, done.stderr
-        return json.loads(done.stdout)
-
-    def fix(self, *arguments: str) -> dict[str, dict]:
-        return {table["table"]: table for table in self.json("fix", "--apply", *arguments)["tables"]}
-
-    def stale(self) -> dict[str, list[str]]:
-        findings = self.json("audit")["findings"]
-        return {finding["table"]: finding["partitions"] for finding in findings if finding["kind"] == "stale_view"}
-
-    def settle(self, *arguments: str) -> dict[str, dict]:
-        """Fixes, and checks that neither an audit nor a second fix then finds anything to do."""
-        plans = self.fix(*arguments)
-        assert {name: plan["reason"] for name, plan in plans.items() if plan["reason"]} == {}
-        assert self.stale() == {}
-        assert [name for name, plan in self.fix(*arguments).items() if plan["status"] != "unchanged"] == []
-        return plans
-
-    def view(self, name: str = "t") -> str:
-        return f"{self.database}.{name}_corrected"
-
-    def misread(self, names=None) -> dict[str, tuple]:
-        names = list(names or self.cases)
-        verdicts = kit.each(lambda name: kit.judge(self.view(name), self.cases[name].meant()), names)
-        return {name: verdict for name, verdict in zip(names, verdicts, strict=True) if verdict[0] != "none"}
-
-    def add(self, table: str, partition: str, part: Part) -> None:
-        kit.load_part(self.database, self.cases[table], partition, part)
-        self.cases[table].parts[partition] = part
-
-    def drop(self, table: str, partition: str) -> None:
-        values = [value for _, value in kit.steps(partition)]
-        kit.glue.delete_partition(DatabaseName=self.database, TableName=table, PartitionValues=values)
-        del self.cases[table].parts[partition]
-
-    def redefine(self, table: str, columns: str) -> None:
-        case = self.cases[table] = replace(self.cases[table], columns=columns)
-        storage = kit.descriptor(case.format, columns, f"s3://{self.database}/{table}/")
-        record = {"Name": table, "TableType": "EXTERNAL_TABLE", "PartitionKeys": kit.parse_columns(case.keys)}
-        kit.glue.update_table(DatabaseName=self.database, TableInput=record | {"StorageDescriptor": storage})
-
-    def tables(self, database: str | None = None) -> list[str]:
-        pages = kit.glue.get_paginator("get_tables").paginate(DatabaseName=database or self.database)
-        return sorted(table["Name"] for page in pages for table in page["TableList"])
-
-    def helpers(self) -> list[str]:
-        return self.tables(self.helper_database)
-
-    def objects(self) -> dict[str, str]:
-        return {item["Key"]: item["ETag"] for item in kit.s3.list_objects_v2(Bucket=self.database)["Contents"]}
-
-
-def drifted(name: str = "t") -> Case:
-    return Case(name, LAZY, AMOUNTS, {"dt=1": WHOLE, "dt=2": FRACTION})
-
 
 # Types and actions.
 
@@ -463,54 +382,6 @@ def test_emitted_sql_writes_nothing_and_its_query_is_the_views(tmp_path):
     lake.fix()
     query = statements[-1].split(" AS\n", 1)[1]
     assert kit.judge(f"({query})", lake.cases["t"].meant()) == ("none", "")
-
-
-class Athena(BaseHTTPRequestHandler):
-    """Keeps the queries that it is sent, and ends each in the server's `state`."""
-
-    def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if self.headers["X-Amz-Target"].endswith("StartQueryExecution"):
-            self.server.queries.append((request["WorkGroup"], request["QueryString"]))
-            reply = {"QueryExecutionId": "1"}
-        else:
-            reply = {"QueryExecution": {"Status": {"State": self.server.state, "StateChangeReason": "VIEW_IS_STALE"}}}
-        body = json.dumps(reply).encode()
-        self.send_response(200)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-
-@pytest.fixture
-def athena():
-    with HTTPServer(("127.0.0.1", 0), Athena) as server:
-        server.queries, server.state = [], "FAILED"
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield server
-        server.shutdown()
-
-
-def test_a_view_that_fails_its_trial_is_rolled_back(tmp_path, athena):
-    lake = Lake(tmp_path, drifted())
-    lake.env["AWS_ENDPOINT_URL_ATHENA"] = f"http://127.0.0.1:{athena.server_port}"
-    failed = lake.fix("--workgroup", "w")["t"]
-    assert failed["status"] == "incomplete" and "VIEW_IS_STALE" in failed["reason"]
-    assert (lake.tables(), lake.helpers()) == (["t"], [])
-
-    athena.state = "SUCCEEDED"
-    lake.settle("--workgroup", "w")
-    assert athena.queries == [("w", f'SELECT * FROM "{lake.database}"."t_corrected" LIMIT 0')] * 2
-
-    def state():
-        view = kit.glue.get_table(DatabaseName=lake.database, Name="t_corrected")["Table"]
-        return view["ViewOriginalText"], lake.helpers()
-
-    athena.state, before = "FAILED", state()
-    lake.add("t", "dt=3", Part([FRACTION]))
-    assert lake.fix("--workgroup", "w")["t"]["status"] == "incomplete"
-    assert state() == before
-    assert kit.query(athena.queries[0][1]) == []
 
 
 def test_the_daemon_keeps_views_fresh_only_where_it_is_told_to(tmp_path):
