@@ -3,19 +3,19 @@
 use anyhow::{anyhow, bail};
 use clap::Args;
 use futures::{StreamExt, TryStreamExt, stream};
-use itertools::Itertools;
 
-use super::args::Common;
+use super::actions::ActionFlags;
 use super::audit::progress_bar;
-use super::{Exit, Session, print, stop_signal};
+use super::{Exit, log_errors, print, stop_signal};
 use crate::audit::scope::{self, Found};
 use crate::audit::{Auditor, RunStart};
-use crate::config::{Glob, Load, Resolution, TableOverride, TargetName};
+use crate::config::{Glob, Load, TargetName};
 use crate::etl::{self, Document, Prediction};
 use crate::layout::Allowance;
-use crate::report::terminal::{Plain, counted};
+use crate::report::terminal::counted;
 use crate::report::{self, SCHEMA_VERSION, Status, words};
 use crate::service::Meter;
+use crate::session::{Common, Session};
 
 const PARALLEL_TABLES: usize = 8;
 
@@ -39,12 +39,8 @@ pub struct EtlArgs {
     /// Print a module that reads the table with its declared columns and types
     #[arg(long, value_name = "LANGUAGE", ignore_case = true, conflicts_with = "target")]
     emit: Option<Language>,
-    /// An action for one column, such as amount=cast:double. Repeatable
-    #[arg(long, value_name = "PATH=ACTION", value_parser = action)]
-    resolve: Vec<(String, Resolution)>,
-    /// A column that may lose values. Repeatable
-    #[arg(long, value_name = "PATH")]
-    accept_loss: Vec<String>,
+    #[command(flatten)]
+    actions: ActionFlags,
     /// How results are printed
     #[arg(long, short, env = "GLUEDRIFT_FORMAT", default_value = "text", ignore_case = true)]
     format: EtlFormat,
@@ -52,20 +48,12 @@ pub struct EtlArgs {
     common: Common,
 }
 
-fn action(text: &str) -> Result<(String, Resolution), String> {
-    let (path, action) = text.rsplit_once('=').ok_or("expected PATH=ACTION, such as amount=cast:double")?;
-    Ok((path.trim().to_lowercase(), action.parse()?))
-}
-
 pub async fn run(args: EtlArgs) -> anyhow::Result<Exit> {
     let mut session = Session::new(args.common.clone()).await?;
-    let everywhere = || Glob::from("*".to_owned());
-    let mut flags: TableOverride = toml::from_str("match = '*'")?;
-    (flags.resolve, flags.accept_loss) = (args.resolve.iter().cloned().collect(), args.accept_loss.clone());
-    session.config.tables.push(flags);
+    args.actions.lay_over(&mut session.config);
     if let Some(target) = args.target.clone() {
         session.config.loads =
-            vec![Load { source: everywhere(), target, conformed: args.conformed, by_name: args.by_name }];
+            vec![Load { source: Glob::default(), target, conformed: args.conformed, by_name: args.by_name }];
     }
     let (config, start) = (&session.config, RunStart::now());
     let meter = Meter::new(config.budget(), stop_signal());
@@ -81,10 +69,10 @@ pub async fn run(args: EtlArgs) -> anyhow::Result<Exit> {
     if tables.is_empty() && errors.is_empty() {
         errors.push(format!("no table is in scope in {}. Check the region and the patterns.", lakes[0].place()));
     }
-    let names_columns = !args.resolve.is_empty() || !args.accept_loss.is_empty();
-    if tables.len() > 1 && (args.emit.is_some() || args.target.is_some() || names_columns) {
+    if tables.len() > 1 && (args.emit.is_some() || args.target.is_some() || !args.actions.is_empty()) {
         bail!("{} are in scope. Choose one with --database and --table", counted(tables.len(), "table"));
     }
+    args.actions.check(tables.iter().map(|(_, found)| &found.table))?;
     if args.emit.is_some() {
         return match &tables[..] {
             [(auditor, found)] if errors.is_empty() => emit(auditor, found, &args).await,
@@ -93,39 +81,27 @@ pub async fn run(args: EtlArgs) -> anyhow::Result<Exit> {
     }
     let (allowance, bar) = (Allowance::new(config.sample.usd, tables.len()), progress_bar());
     bar.set_length(tables.len() as u64);
-    let predictions = tables.iter().map(async |(auditor, found)| {
-        etl::check_actions(&found.table, args.named_paths())?;
-        let loads = config.loads_from(&found.table).cloned().collect_vec();
-        etl::predict(*auditor, found, &allowance, &loads).await.inspect(|_| bar.inc(1))
-    });
+    let predictions = tables
+        .iter()
+        .map(async |(auditor, found)| etl::predict(*auditor, found, &allowance).await.inspect(|_| bar.inc(1)));
     let tables: Vec<Prediction> = stream::iter(predictions).buffered(PARALLEL_TABLES).try_collect().await?;
     bar.finish_and_clear();
     let document = Document { schema_version: SCHEMA_VERSION, run: start.summary(&meter, errors), tables };
     match args.format {
         EtlFormat::Text => print(|out| etl::write_text(out, &document))?,
         EtlFormat::Json => {
-            document.run.errors.iter().for_each(|error| tracing::error!("{}", Plain(error)));
+            log_errors(&document.run.errors);
             print(|out| report::write_json(out, &document))?;
         }
     }
     Ok(exit_of(&document))
 }
 
-impl EtlArgs {
-    fn named_paths(&self) -> impl Iterator<Item = String> {
-        self.resolve.iter().map(|(path, _)| path).chain(&self.accept_loss).map(|path| path.to_lowercase())
-    }
-}
-
 fn exit_of(Document { run, tables, .. }: &Document) -> Exit {
     let is_incomplete = !run.errors.is_empty()
         || tables.iter().any(|table| table.report.is_incomplete())
         || tables.iter().all(|table| table.report.status == Status::Skipped);
-    match tables.iter().any(Prediction::has_problems) {
-        _ if is_incomplete => Exit::Incomplete,
-        true => Exit::Drift,
-        false => Exit::Clean,
-    }
+    Exit::of(is_incomplete, tables.iter().any(Prediction::has_problems))
 }
 
 /// Reads no data: the module decides everything when it runs.
@@ -137,7 +113,6 @@ async fn emit(auditor: &Auditor<'_>, found: &Found, args: &EtlArgs) -> anyhow::R
     if table.columns().is_empty() {
         bail!("no module can be made for {name}: Glue lists no columns for it");
     }
-    etl::check_actions(table, args.named_paths())?;
     if args.common.partitions.is_some() {
         tracing::warn!("--partitions is not part of the module: pass push_down_predicate to its read()");
     }

@@ -1,40 +1,88 @@
 //! `gluedrift run`.
 
-use anyhow::ensure;
+use std::time::Duration;
 
-use super::args::RunArgs;
-use super::{Exit, Session, stop_signal};
+use anyhow::ensure;
+use clap::Args;
+use clap::builder::BoolishValueParser;
+
+use super::args::given;
+use super::fix::ViewFlags;
+use super::merge::ShardArg;
+use super::{Exit, stop_signal};
 use crate::config::{AlertTarget, Span};
 use crate::daemon::{Daemon, Schedule};
+use crate::session::{Common, Session};
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// Run once and exit, for an outside scheduler
+    #[arg(long, env = "GLUEDRIFT_ONCE", value_parser = BoolishValueParser::new())]
+    pub once: bool,
+    /// Five-field cron, cron(...) or rate(...) [default: rate(1 day)]
+    #[arg(long, value_name = "EXPR", env = "GLUEDRIFT_SCHEDULE")]
+    pub schedule: Option<String>,
+    /// The schedule's time zone [default: UTC]
+    #[arg(long, value_name = "ZONE", env = "GLUEDRIFT_TIMEZONE")]
+    pub timezone: Option<chrono_tz::Tz>,
+    /// Where each run's JSON and HTML report goes: a folder or s3://
+    #[arg(long, value_name = "LOCATION", env = "GLUEDRIFT_REPORTS")]
+    pub reports: Option<String>,
+    /// Send each run's digest to this SNS topic too
+    #[arg(long, value_name = "ARN", env = "GLUEDRIFT_SNS_TOPIC")]
+    pub sns_topic: Option<String>,
+    /// Delay alerts about objects newer than this [default: 15m]
+    #[arg(long, value_name = "TIME", env = "GLUEDRIFT_GRACE", value_parser = humantime::parse_duration)]
+    pub grace: Option<Duration>,
+    /// Create views for these tables, and keep them fresh. Repeatable
+    #[arg(long, value_name = "GLOB", env = "GLUEDRIFT_AUTO_FIX", value_delimiter = ',')]
+    pub auto_fix: Vec<String>,
+    /// Sync these tables. Repeatable
+    #[arg(long, value_name = "GLOB", env = "GLUEDRIFT_AUTO_SYNC", value_delimiter = ',')]
+    pub auto_sync: Vec<String>,
+    #[command(flatten)]
+    pub views: ViewFlags,
+    /// The CloudWatch namespace of the metrics [default: GlueDrift]
+    #[arg(long, value_name = "NAME", env = "GLUEDRIFT_NAMESPACE")]
+    pub namespace: Option<String>,
+    /// A name that the shards and the merge of one run share, so that no older report is merged
+    #[arg(long, value_name = "NAME", env = "GLUEDRIFT_ROUND")]
+    pub round: Option<String>,
+    #[command(flatten)]
+    pub shard: ShardArg,
+    #[arg(long, hide = true)]
+    pub show_values: bool,
+    #[command(flatten)]
+    pub common: Common,
+}
 
 /// Lays the flags over the config. `merge` and `doctor` take the same ones.
 pub async fn configure(args: RunArgs) -> anyhow::Result<(Session, Schedule)> {
     ensure!(!args.show_values, "`run` refuses --show-values: logs, reports and alerts must hold no cell values");
     let mut session = Session::new(args.common).await?;
-    session.config.fix.auto.replace_if_given(&args.auto_fix);
-    session.config.sync.auto.replace_if_given(&args.auto_sync);
-    session.config.sync.grace = args.grace.map_or(session.config.sync.grace, Span);
-    let (run, alerts) = (&mut session.config.run, &mut session.config.alerts);
-    let given = |text: Option<String>| text.filter(|text| !text.is_empty());
-    run.reports = given(args.reports).or(run.reports.take());
-    run.grace = args.grace.map_or(run.grace, Span);
-    alerts.extend(given(args.sns_topic).map(|topic| AlertTarget { sns: Some(topic), ..AlertTarget::default() }));
-    let schedule =
-        Schedule::parse(given(args.schedule).as_ref().unwrap_or(&run.schedule), args.timezone.unwrap_or(run.timezone))?;
-    let fix = &mut session.config.fix;
-    fix.view_database = given(args.view_database).or(fix.view_database.take());
-    fix.helper_database = given(args.helper_database).unwrap_or(fix.helper_database.clone());
-    fix.workgroup = given(args.workgroup).or(fix.workgroup.take());
-    if let Some(namespace) = given(args.namespace) {
-        ensure!(namespace.is_ascii() && namespace.len() <= 255, "--namespace must be 1 to 255 ASCII characters");
-        session.config.metrics.namespace = namespace;
+    let config = &mut session.config;
+    config.fix.auto.replace_if_given(&args.auto_fix);
+    config.sync.auto.replace_if_given(&args.auto_sync);
+    args.views.lay_over(&mut config.fix);
+    if let Some(grace) = args.grace.map(Span) {
+        config.run.grace = grace;
+        config.sync.grace = grace;
     }
-    args.shard.narrow(&mut session.config)?;
+    config.run.reports = given(args.reports).or(config.run.reports.take());
+    config.alerts.extend(given(args.sns_topic).map(|topic| AlertTarget { sns: Some(topic), ..AlertTarget::default() }));
+    if let Some(namespace) = given(args.namespace) {
+        config.metrics.namespace = namespace;
+    }
+    args.shard.narrow(config)?;
+    config.check()?;
+    let schedule = given(args.schedule).unwrap_or_else(|| config.run.schedule.clone());
+    let schedule = Schedule::parse(&schedule, args.timezone.unwrap_or(config.run.timezone))?;
     Ok((session, schedule))
 }
 
 pub async fn run(mut args: RunArgs) -> anyhow::Result<Exit> {
-    let (stop, once, round) = (stop_signal(), args.once, args.round.take());
+    let stop = stop_signal();
+    let (once, round) = (args.once, given(args.round.take()));
     let (session, schedule) = configure(args).await?;
     let mut daemon = Daemon::new(session, stop).await?.in_round(round);
     if once {

@@ -13,11 +13,10 @@ use aws_config::SdkConfig;
 pub use check::{Check, Diagnosis};
 use itertools::Itertools;
 
-use crate::alerts::Target;
 use crate::audit::scope;
-use crate::cli::Session;
 use crate::config::Config;
 use crate::service::{self, Attempts, Failure, Meter, sdk};
+use crate::session::Session;
 
 /// Probes that are in flight at once.
 const PARALLEL: usize = 4;
@@ -31,12 +30,10 @@ async fn ask<T, F: Future<Output = service::Result<T>>>(call: impl Fn() -> F) ->
 
 fn settings(config: &Config, modes: &[&str]) -> Vec<Check> {
     let mut checks = vec![Check::ok("config", "", format!("mode: {}", ["audit"].iter().chain(modes).join(", ")))];
-    let remembers = !config.alerts.is_empty() || !modes.is_empty() || config.scope.shard.is_some();
-    if config.state.is_none() {
-        checks.push(match remembers {
-            true => Check::failed("state", "", "alerts, repairs and shards need --state: a folder or s3://"),
-            false => Check::warning("state", "", "none is set, so every run reads its samples anew. Pass --state"),
-        });
+    if let Some(need) = config.unmet_need_of_state() {
+        checks.push(Check::failed("state", "", need));
+    } else if config.state.is_none() {
+        checks.push(Check::warning("state", "", "none is set, so every run reads its samples anew. Pass --state"));
     }
     checks
 }
@@ -60,9 +57,7 @@ async fn alerts(session: &Session) -> Vec<Check> {
     let mut checks = Vec::new();
     for (config, number) in session.config.alerts.iter().zip(1..) {
         let name = if config.sns.is_some() { "sns:Publish" } else { "webhook" };
-        let target =
-            async { Target::new(config, number, if config.sns.is_some() { Some(session.aws().await?) } else { None }) };
-        checks.push(match target.await {
+        checks.push(match session.alert_target(config, number).await {
             Err(error) => Check::failed(name, "", format!("{error:#}")),
             Ok(target) => match ask(|| target.probe()).await {
                 Ok(()) if config.sns.is_none() => Check::ok(name, &target.name, "its host answers; nothing was posted"),

@@ -1,6 +1,8 @@
 //! The real binary, on a catalog on disk or with no AWS to reach.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
+use std::net::TcpListener;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -36,7 +38,7 @@ impl Folder {
 
     /// With no settings but its own, and for an endpoint a loopback port that was free a moment ago.
     fn command(&self, arguments: &str) -> Command {
-        let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_gluedrift"));
         command.args(arguments.split(' ')).current_dir(self.0.path()).env_clear().env("HOME", self.0.path());
         command.env("AWS_EC2_METADATA_DISABLED", "true").env("AWS_ENDPOINT_URL", format!("http://{closed}"));
@@ -105,10 +107,56 @@ fn values_are_shown_only_on_request() {
 }
 
 #[test]
-fn an_unknown_config_key_names_the_nearest() {
+fn a_mistake_in_the_config_says_what_to_write() {
     let folder = Folder::with_rows("1,Oslo\n");
-    folder.write("c.toml", "[sample]\nobjcts = 3\n");
-    assert_fails_saying(&folder.audit("--config c.toml"), "line 2: unknown key `objcts`. Did you mean `objects`?");
+    for (config, advice) in [
+        ("[sample]\nobjcts = 3\n", "line 2: unknown key `objcts`. Did you mean `objects`?"),
+        ("\u{feff}[run]\r\nstate = 's'\r\n", "line 2: unknown key `state`. It belongs at the top"),
+        ("scope.databases = 'shop'\n", "expected a list, in square brackets"),
+    ] {
+        folder.write("c.toml", config);
+        assert_fails_saying(&folder.audit("--config c.toml"), advice);
+    }
+}
+
+#[test]
+fn a_mistyped_place_makes_no_folder() {
+    let folder = Folder::with_rows("1,Oslo\n");
+    for place in ["s3:/bucket/state", "gs://bucket/state", "s3://", "~/state"] {
+        assert_fails_saying(&folder.audit(&format!("--state {place}")), "state must be s3://BUCKET/PREFIX");
+        let run = format!("run --once --catalog tables.json --reports {place}");
+        assert_fails_saying(&folder.run(&run, &[]), "reports must be s3://BUCKET/PREFIX");
+    }
+    assert_eq!(fs::read_dir(folder.0.path()).unwrap().count(), 2);
+    assert_eq!(folder.audit(&format!("--state file://{}/state", folder.0.path().display())).code, 0);
+}
+
+#[test]
+fn fix_takes_the_daemons_variables() {
+    let variables = [("GLUEDRIFT_HELPER_DATABASE", "spare"), ("GLUEDRIFT_VIEW_DATABASE", "")];
+    let plan = Folder::with_rows("1.5,Oslo\n").run("fix --catalog tables.json", &variables).stdout;
+    assert!(plan.contains("create the helper spare.") && plan.contains("create the view shop.t_corrected"), "{plan}");
+}
+
+#[test]
+fn a_misspelt_column_stops_a_command_before_it_plans() {
+    let folder = Folder::with_rows("1.5,Oslo\n");
+    for command in ["fix --resolve cty=cast:int", "fix --accept-loss cty", "etl --resolve cty=cast:int"] {
+        let ran = folder.run(&format!("{command} --catalog tables.json"), &[]);
+        assert_fails_saying(&ran, "no table in scope has the column cty. Did you mean city?");
+        assert!(!ran.stdout.contains("create"), "{}", ran.stdout);
+    }
+}
+
+#[test]
+fn help_offers_only_what_a_command_uses() {
+    let folder = Folder::with_rows("");
+    for (command, used, unused) in
+        [("infer", "--full", "--partitions"), ("undo", "--table", "--full"), ("sync", "jsonl", "html")]
+    {
+        let help = folder.run(&format!("{command} --help"), &[]).stdout;
+        assert!(help.contains(used) && !help.contains(unused), "{help}");
+    }
 }
 
 #[test]
@@ -119,6 +167,7 @@ fn flags_win_over_variables_and_variables_over_the_config() {
     assert_eq!(folder.run(audit, &[]).code, 0);
     assert_eq!(folder.run(audit, &strict).code, 1);
     assert_eq!(folder.run(&format!("{audit} --fail-on error"), &strict).code, 0);
+    assert_eq!(folder.run(audit, &[("GLUEDRIFT_CONFIG_TOML", "fail_on = 'warning'")]).code, 0);
 }
 
 #[test]
@@ -129,10 +178,56 @@ fn a_bad_set_up_says_what_to_try_within_seconds() {
         ("audit --region us-east-1", &[], "no AWS credentials"),
         ("audit --region us-east-1", &CREDENTIALS, "AWS_ENDPOINT_URL"),
         ("audit --catalog tables.json --database shpo", &[], "Did you mean shop?"),
-        ("audit --catalog absent.json", &[], "cannot read the catalog absent.json"),
+        ("audit --catalog absent.json", &[], "cannot read the catalog absent.json: No such file"),
+        ("audit --region us-east-1 --profile prdo", &CREDENTIALS, "no profile prdo"),
     ] {
         let started = Instant::now();
         assert_fails_saying(&folder.run(arguments, variables), advice);
         assert!(started.elapsed() < Duration::from_secs(10), "{arguments}");
     }
+}
+
+#[test]
+fn infer_does_not_guess_which_catalog_to_write_to() {
+    let folder = Folder::with_rows("");
+    folder.write("c.toml", "catalogs = [{ region = 'us-east-1' }, { region = 'eu-west-1' }]");
+    let ran = folder.run("infer s3://lake/t/ --create shop.t --apply --config c.toml", &CREDENTIALS);
+    assert_fails_saying(&ran, "Choose one with --region");
+}
+
+#[test]
+fn a_plan_counts_only_what_it_would_write() {
+    let folder = Folder::with_rows("");
+    assert_eq!(folder.run("demo --keep lake", &[]).stdout.matches("create the database").count(), 1);
+    let failed = folder.run("sync --catalog lake --database shpo", &[]);
+    assert_fails_saying(&failed, "No table was planned");
+}
+
+#[test]
+fn a_named_profile_wins_over_keys_in_the_environment() {
+    let folder = Folder::with_rows("");
+    folder.write(
+        "profiles",
+        "[profile own]\naws_access_key_id = own\naws_secret_access_key = test\n[profile keyless]\noutput = json\n",
+    );
+    for (profile, key) in [("own", "own"), ("keyless", "test")] {
+        let glue = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut command = folder.command(&format!("audit --region us-east-1 --profile {profile}"));
+        command.envs(CREDENTIALS).env("AWS_CONFIG_FILE", "profiles");
+        let mut audit =
+            command.env("AWS_ENDPOINT_URL", format!("http://{}", glue.local_addr().unwrap())).spawn().unwrap();
+        let request = BufReader::new(glue.accept().unwrap().0);
+        let signature = request.lines().map(Result::unwrap).find(|line| line.contains("Credential=")).unwrap();
+        audit.kill().and_then(|()| audit.wait()).unwrap();
+        assert!(signature.contains(&format!("Credential={key}/")), "{signature}");
+    }
+}
+
+#[test]
+fn a_misspelt_variable_is_pointed_out() {
+    let folder = Folder::with_rows("1,a\n");
+    let mut command = folder.command("audit --catalog tables.json");
+    let output = command.env("GLUEDRIFT_DATABSE", "other").env("GLUEDRIFT_SCHEDULE", "1h").output().unwrap();
+    let warnings = String::from_utf8(output.stderr).unwrap();
+    assert!(warnings.contains("Did you mean GLUEDRIFT_DATABASE?") && warnings.lines().count() == 1, "{warnings}");
 }

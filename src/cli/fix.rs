@@ -1,0 +1,92 @@
+//! `gluedrift fix`.
+
+use clap::Args;
+
+use super::actions::ActionFlags;
+use super::args::{PlanOutput, given};
+use super::workshop::{EXITS, Workshop, exit_of, show};
+use super::{Exit, log_errors, print};
+use crate::config::Fix;
+use crate::repair::journal::Origin;
+use crate::repair::plan::{Plan, Progress};
+use crate::repair::{Job, render};
+use crate::report::terminal::Plain;
+use crate::report::words;
+use crate::session::{Common, Session};
+
+words!(Emit { Sql });
+
+#[derive(Args)]
+#[command(after_help = EXITS)]
+pub struct FixArgs {
+    /// Write the views. Without it, only the plan is printed
+    #[arg(long)]
+    apply: bool,
+    /// Also remove the views and helpers that are no longer needed
+    #[arg(long)]
+    prune: bool,
+    /// Print Athena DDL instead of the plan, to apply yourself
+    #[arg(long, value_name = "LANGUAGE", ignore_case = true, conflicts_with = "apply")]
+    emit: Option<Emit>,
+    #[command(flatten)]
+    actions: ActionFlags,
+    #[command(flatten)]
+    views: ViewFlags,
+    #[command(flatten)]
+    output: PlanOutput,
+    #[command(flatten)]
+    common: Common,
+}
+
+/// `run` takes them too, so that a `fix` in the daemon's environment finds the daemon's views.
+#[derive(Args)]
+pub struct ViewFlags {
+    /// Put the views here [default: beside their tables]
+    #[arg(long, value_name = "DATABASE", env = "GLUEDRIFT_VIEW_DATABASE")]
+    view_database: Option<String>,
+    /// Put the views' helper tables here [default: gluedrift]
+    #[arg(long, value_name = "DATABASE", env = "GLUEDRIFT_HELPER_DATABASE")]
+    helper_database: Option<String>,
+    /// Try each new view in this Athena workgroup, and roll it back if it fails
+    #[arg(long, env = "GLUEDRIFT_WORKGROUP")]
+    workgroup: Option<String>,
+}
+
+impl ViewFlags {
+    pub fn lay_over(self, fix: &mut Fix) {
+        fix.view_database = given(self.view_database).or(fix.view_database.take()).map(|name| name.to_lowercase());
+        fix.workgroup = given(self.workgroup).or(fix.workgroup.take());
+        if let Some(name) = given(self.helper_database) {
+            fix.helper_database = name;
+        }
+    }
+}
+
+pub async fn run(args: FixArgs) -> anyhow::Result<Exit> {
+    let mut session = Session::new(args.common).await?;
+    args.views.lay_over(&mut session.config.fix);
+    args.actions.lay_over(&mut session.config);
+    let mut workshop = Workshop::open(session, Origin::Fix, args.apply).await?;
+    let listings = workshop.list().await;
+    let tables = listings.iter().flat_map(|listing| &listing.tables).map(|found| &found.table);
+    let plan = match args.actions.check(tables) {
+        Ok(()) => workshop.repair(Job::Fix { prune: args.prune }, &listings).await,
+        Err(error) => workshop.failed(&listings, error),
+    };
+    match args.emit {
+        Some(Emit::Sql) => emit_sql(&plan),
+        None => show(&plan, args.output),
+    }
+}
+
+/// Stdout holds only the statements, so that it can be run as it is.
+fn emit_sql(plan: &Plan) -> anyhow::Result<Exit> {
+    for table in plan.tables.iter().filter(|table| table.status != Progress::Skipped) {
+        for text in table.reason.iter().chain(&table.notes) {
+            tracing::warn!("{}: {}", Plain(table.name()), Plain(text));
+        }
+    }
+    log_errors(&plan.run.errors);
+    print(|out| render::write_ddl(out, plan))?;
+    Ok(exit_of(plan))
+}
