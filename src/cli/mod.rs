@@ -51,6 +51,9 @@ impl Exit {
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let filter = EnvFilter::try_from_env(variables::LOG).unwrap_or_else(|_| EnvFilter::new("gluedrift=info"));
+    // These libraries quote what they cannot parse, which may be a column's least or greatest value.
+    let silenced = ["delta_kernel=off", "iceberg=off", "apache_avro=off"].into_iter().flat_map(str::parse);
+    let filter = silenced.fold(filter, EnvFilter::add_directive);
     tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).with_target(false).without_time().init();
     variables::warn_of_unknown(&Cli::command());
     let print_panic = std::panic::take_hook();

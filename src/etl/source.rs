@@ -123,7 +123,11 @@ impl<'a> Source<'a> {
 
 /// Reads a table as an audit does, and saves no state.
 pub async fn predict(auditor: Auditor<'_>, found: &Found, allowance: &Allowance) -> anyhow::Result<Prediction> {
-    let subject = match auditor.load(found).await {
+    let loaded = match super::why_no_frame(&found.table) {
+        Some(reason) => Err(Obstacle::Unauditable(Unauditable::Skipped(reason))),
+        None => auditor.load(found).await,
+    };
+    let subject = match loaded {
         Ok(subject) => subject,
         Err(obstacle) => {
             let outcome = auditor.obstructed(found, obstacle);

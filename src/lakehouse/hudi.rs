@@ -38,6 +38,8 @@ pub struct Timeline {
     root: Uri,
     /// Whether each write on the active timeline is complete. Archived ones all are.
     writes: BTreeMap<String, bool>,
+    /// The oldest of them that no savepoint keeps there.
+    first_active: Option<String>,
     replaced: HashSet<(String, String)>,
     pub replacements: Replacements,
 }
@@ -101,11 +103,14 @@ impl Timeline {
             }
         }
         let replaced = replacements.values().flatten().cloned().collect();
-        Ok(Self { root: root.clone(), writes, replaced, replacements })
+        let names = top.objects.iter().filter_map(|object| object.key.rsplit('/').next()?.strip_suffix(".savepoint"));
+        let saved: HashSet<&str> = names.filter_map(|name| name.split('_').next()).collect();
+        let first_active = writes.keys().find(|instant| !saved.contains(instant.as_str())).cloned();
+        Ok(Self { root: root.clone(), writes, first_active, replaced, replacements })
     }
 
     fn is_committed(&self, instant: &str) -> bool {
-        let is_archived = || self.writes.keys().next().is_some_and(|first| instant < first.as_str());
+        let is_archived = || self.first_active.as_deref().is_some_and(|first| instant < first);
         self.writes.get(instant).copied().unwrap_or_else(is_archived)
     }
 

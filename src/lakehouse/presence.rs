@@ -32,6 +32,8 @@ pub struct Presence<'a> {
     /// The files that are not simply there.
     pub odd: Vec<(&'a File, Condition)>,
     pub gap: Option<Error>,
+    /// The share did not cover them all.
+    pub is_sampled: bool,
 }
 
 pub struct Check<'a> {
@@ -77,15 +79,17 @@ impl Check<'_> {
             (0..run.len().div_ceil(PAGE)).filter(|_| is_due).for_each(|_| self.share.charge(Request::S3List, 0));
             is_due
         };
+        let mut left = runs.len();
         let due = runs.into_iter().enumerate().filter(is_due).map(|(_, run)| self.list(run));
         let (mut outcomes, mut presence) = (stream::iter(due).buffered(PARALLEL), Presence::default());
         while let Some(outcome) = outcomes.next().await {
+            left -= 1;
             match outcome {
                 Ok(odd) => presence.odd.extend(odd),
                 Err(error) => drop(presence.gap.get_or_insert(error)),
             }
         }
-        presence
+        Presence { is_sampled: left > 0, ..presence }
     }
 
     /// Walks a listing and the sorted files side by side, and jumps over long stretches of dead files.

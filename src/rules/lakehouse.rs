@@ -6,7 +6,7 @@ use super::Symptom;
 use crate::catalog::model::{self, Table};
 use crate::lakehouse::presence::Condition;
 use crate::lakehouse::{Column, Shape};
-use crate::report::{Action, Impact, Kind, Remedy};
+use crate::report::{Action, Finding, Impact, Kind, Remedy, Severity};
 use crate::table::TableFormat;
 use crate::types::{DataType, Field, field_path};
 
@@ -109,11 +109,16 @@ pub fn registered_as_plain(format: TableFormat, declared: &str, harm: Harm) -> S
         .remedy(Action::Catalog, format!("Register it as {}, and keep crawlers off its folder.", format.a_table()))
 }
 
-/// Neither a view nor an edit of ours is for a Hudi table.
-pub fn leave_to_hudi(remedy: &mut Remedy) {
-    if matches!(remedy.action, Action::Catalog | Action::View) {
+/// Hudi's sync declares a timestamp as `bigint` by design, and neither a view nor an edit of ours is for its tables.
+pub fn as_in_hudi(finding: &mut Finding) {
+    let types = (finding.kind, finding.declared.as_deref(), finding.observed.as_deref());
+    if types == (Kind::TypeDrift, Some("bigint"), Some("timestamp")) {
+        (finding.severity, finding.impact, finding.evidence.athena_error) = (Severity::Info, Impact::None, None);
+        finding.message = "it is a timestamp, which Hudi declares as a number unless support_timestamp is set".into();
+        finding.remedy = Remedy { action: Action::None, summary: "Nothing is needed.".into() };
+    } else if matches!(finding.remedy.action, Action::Catalog | Action::View) {
         let summary = "Run Hudi's catalog sync, which keeps a table's partitions and columns in Glue.".into();
-        *remedy = Remedy { action: Action::Catalog, summary };
+        finding.remedy = Remedy { action: Action::Catalog, summary };
     }
 }
 

@@ -17,6 +17,8 @@ pub struct SnapshotMemory {
     pub lost: BTreeSet<Box<str>>,
     /// Nothing was left for a later run.
     pub is_settled: bool,
+    /// When its files were last listed, once it had gone quiet.
+    pub listed: i64,
     pub replacements: Replacements,
 }
 

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, StringArray};
+use arrow::array::{ArrayRef, Int64Array, ListArray, StringArray};
+use arrow::datatypes::Int64Type;
 use gluedrift::report::{Basis, Status};
 use itertools::Itertools;
 use serde_json::{Value, json};
@@ -20,8 +21,8 @@ fn placeholder() -> TableBuilder {
     table
 }
 
-fn metadata(columns: &[(&str, &str)]) -> Value {
-    let field = |(name, kind): &(&str, &str)| json!({"name": name, "type": kind, "nullable": true, "metadata": {}});
+fn metadata(columns: &[(&str, impl serde::Serialize)]) -> Value {
+    let field = |(name, kind): &(&str, _)| json!({"name": name, "type": kind, "nullable": true, "metadata": {}});
     let schema = json!({"type": "struct", "fields": columns.iter().map(field).collect_vec()}).to_string();
     json!({"metaData": {"id": "1", "format": {"provider": "parquet", "options": {}}, "schemaString": schema,
         "partitionColumns": ["dt"], "configuration": {}}})
@@ -118,12 +119,13 @@ async fn removed_files_and_added_columns_raise_no_alarm() {
 async fn a_deletion_vector_leaves_only_what_is_proven() {
     let gone = "error unreadable_file in dt=3";
     for (nulls, deleted, is_tight, storage, expected) in [
-        (100, 10, false, "i", &[EMPTY_ON_3][..]),
-        (100, 100, false, "i", &[]),
+        (100, 10, Some(false), "i", &[EMPTY_ON_3][..]),
+        (100, 100, Some(false), "i", &[]),
         // The ten values may be the deleted rows, or not.
-        (90, 10, false, "i", &[]),
-        (90, 10, true, "i", &[EMPTY_ON_3]),
-        (0, 10, false, "p", &[gone]),
+        (90, 10, Some(false), "i", &[]),
+        (90, 10, None, "i", &[]),
+        (90, 10, Some(true), "i", &[EMPTY_ON_3]),
+        (0, 10, None, "p", &[gone]),
     ] {
         let mut table = Delta::three_days();
         let mut add = table.counted("3", "a", nulls);
@@ -203,4 +205,22 @@ async fn a_log_that_another_writer_has_left_behind_is_no_fault() {
     }
     table.world.create(&parquet("id bigint, note string"));
     table.world.check(&[]).await;
+}
+
+#[tokio::test]
+async fn a_count_that_may_not_mean_what_it_seems_to_is_checked_in_the_file() {
+    let mut table = Delta::new();
+    let names = (0..32).map(|at| format!("c{at}")).collect_vec();
+    let list = json!({"type": "array", "elementType": "long", "containsNull": true});
+    let leading = [("moved", json!("long")), ("xs", list), ("dt", json!("string"))];
+    let columns = leading.into_iter().chain(names.iter().map(|name| (name.as_str(), json!("long")))).collect_vec();
+    let empty_list = ListArray::from_iter_primitive::<Int64Type, _, _>([Some([])]);
+    let body = parquet_file(vec![("moved", Arc::new(Int64Array::from(vec![1]))), ("xs", Arc::new(empty_list))]);
+    let mut add = table.add("1", "a", body);
+    // As delta-rs counted an empty list, when `moved` was still past the columns that are counted.
+    let counts: serde_json::Map<_, _> =
+        names.iter().map(|name| (name.clone(), json!(0))).chain([("xs".into(), json!(1))]).collect();
+    add["add"]["stats"] = json!({"numRecords": 1, "nullCount": counts}).to_string().into();
+    table.commit([metadata(&columns), add]);
+    assert_eq!(table.world.check(&[]).await.findings, []);
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use apache_avro::types::Value;
-use arrow::array::{ArrayRef, Float64Array, Int64Array, StringArray};
+use arrow::array::{ArrayRef, Float64Array, Int64Array, StringArray, TimestampMicrosecondArray};
 use gluedrift::report::Status;
 
 use crate::support::*;
@@ -122,4 +122,17 @@ async fn without_its_metadata_or_its_input_format() {
     world.store.add("t/.hoodie/hoodie.properties", "hoodie.table.name=t");
     world.add(&plain(), files());
     assert_eq!(world.check(&["error format_mismatch"]).await.findings[0].evidence.count, Some(1));
+}
+
+#[tokio::test]
+async fn a_timestamp_that_its_sync_declares_as_a_number_is_harmless() {
+    let times = file(Arc::new(TimestampMicrosecondArray::from(vec![1_700_000_000_000_000])));
+    let report = hudi(&["100.commit"], vec![("dt=1/a-0_0-1-1_100.parquet", times)]).check(&[]).await;
+    assert!(report.findings[0].message.contains("support_timestamp"));
+}
+
+#[tokio::test]
+async fn commits_that_were_archived_beyond_a_savepoint_still_count() {
+    let files = vec![("dt=1/a-0_0-1-1_100.parquet", good()), ("dt=1/a-0_0-2-2_200.parquet", bad())];
+    hudi(&["100.commit", "100.savepoint", "300.commit"], files).check(&[DRIFT]).await;
 }

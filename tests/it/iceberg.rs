@@ -46,16 +46,16 @@ async fn a_quiet_table_costs_no_request_but_once_a_week_and_a_loss_stays_in_view
     three_days(&world, 10).await;
     world.check(&[EMPTY_ON_3]).await;
     let (mut listed_on, puts) = (Vec::new(), world.state.as_ref().unwrap().take_requests().puts);
-    for days in 0..7 {
+    for days in 1..=7 {
         world.days_later = days;
         world.check(&[EMPTY_ON_3]).await;
         let requests = world.store.take_requests();
         listed_on.extend((requests.lists + requests.heads + requests.gets.len() > 0).then_some(days));
     }
     assert!(puts.iter().any(|key| key.starts_with("snapshots/")));
-    assert_eq!((listed_on.len(), world.state.as_ref().unwrap().take_requests().puts), (1, Vec::new()));
+    assert_eq!((listed_on, world.state.as_ref().unwrap().take_requests().puts.len()), (vec![7], 1));
     world.store.remove("t/data/dt=1/a");
-    for days in [listed_on[0] + 7, listed_on[0] + 8] {
+    for days in [16, 17] {
         world.days_later = days;
         world.check(&[EMPTY_ON_3, "error unreadable_file in dt=1"]).await;
     }
@@ -213,9 +213,42 @@ async fn a_run_that_cannot_list_all_files_lists_others_on_other_days() {
     world.store.remove("t/data/dt=1/2500");
     let mut found = Vec::new();
     for days in 0..40 {
-        world.days_later = days * 7 + days % 7;
+        world.days_later = days;
         found.push(world.audit().await.findings.len());
         assert!(world.store.take_requests().lists <= 9);
     }
     assert!(found.is_sorted() && found.last() == Some(&1), "{found:?}");
+}
+
+#[tokio::test]
+async fn a_history_that_the_library_refuses_does_not_matter_and_a_newer_type_is_named() {
+    let world = World::new();
+    let key = three_days(&world, 0).await.metadata_key();
+    let mut metadata: serde_json::Value = serde_json::from_slice(&world.store.contents()[&key]).unwrap();
+    (metadata["format-version"], metadata["next-row-id"]) = (3.into(), 0.into());
+    let from_format_1 = serde_json::json!({"snapshot-id": 99, "timestamp-ms": 1, "manifests": []});
+    metadata["snapshots"].as_array_mut().unwrap().push(from_format_1);
+    world.store.add(&key, metadata.to_string());
+    world.check(&[EMPTY_ON_3]).await;
+    metadata["schemas"][0]["fields"][0]["type"] = "geometry".into();
+    world.store.add(&key, metadata.to_string());
+    assert!(matches!(outcome(&world.audit().await), (Status::Skipped, why) if why.contains("format 3")));
+}
+
+#[tokio::test]
+async fn a_struct_of_floats_that_spark_did_not_count_is_not_taken_for_full() {
+    let (world, mut table) = (World::new(), Iceberg::default());
+    let counted = |dt, values| {
+        let mut file = data_file(dt, "a", 0);
+        file.value_counts([(1, 100), (4, values)].into()).null_value_counts([(1, 0), (4, 0)].into());
+        file
+    };
+    table.commit(&world, [counted("1", 100), counted("2", 40), counted("3", 0)]).await;
+    let key = table.metadata_key();
+    let mut metadata: serde_json::Value = serde_json::from_slice(&world.store.contents()[&key]).unwrap();
+    let latitude = serde_json::json!({"id": 4, "name": "lat", "type": "double", "required": false});
+    metadata["schemas"][0]["fields"][1]["type"] = serde_json::json!({"type": "struct", "fields": [latitude]});
+    world.store.add(&key, metadata.to_string());
+    // Only the file can tell a NULL struct from one of NULLs, and this one is a stub.
+    assert!(matches!(outcome(&world.audit().await), (Status::Partial, why) if why.contains("dt=3/a")));
 }

@@ -20,6 +20,7 @@ KINDS = {
 }
 TYPES = {"bigint": "{}", "varchar": "'v{}'", "double": "{}.5e0", "array(bigint)": "ARRAY[{}]", "date": "DATE '2026-01-01'"}
 SEEDS = range(*map(int, os.environ.get("LAB_SEEDS", "0:1").split(":")))
+UUID = "12151fd2-7586-11e9-8f9e-2a86e4085a59"
 BASIC = "id bigint, note varchar, dt varchar"
 THREE_DAYS = "INSERT INTO @ VALUES (1, 'a', '1'), (2, 'b', '1'), (3, 'c', '2'), (4, 'd', '2'), (5, 'e', '3')"
 
@@ -283,6 +284,35 @@ def test_repairs_say_why_they_write_nothing_and_etl_takes_the_real_schema(catalo
     for command in ("fix", "sync"):
         assert "only its own writers" in gluedrift(command, "-d", table.database, "--apply").stdout
     assert table.record() == before
+    assert "through Spark" in gluedrift("etl", "-d", table.database).stdout
     source = kit.load("source", [kit.Case("s", kit.PARQUET, "id bigint; note string", {"dt=1": kit.parquet(id=[1, 2], note=["a", None])})])
     [load] = json.loads(gluedrift("etl", "-d", source, "--target", table.name, "-f", "json").stdout)["tables"][0]["loads"]
     assert load["caveat"] is None and {problem["column"] for problem in load["problems"]} == {"note"}
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "partitioning", "name"),
+    [
+        ('"event-date" date', "DATE '2026-03-01'", ('"event-date"',), "event-date=2026-03-01"),
+        ("k decimal(9,2)", "1.50", ("k",), "k=1.50"),
+        ("k timestamp(6)", "TIMESTAMP '2026-03-01 08:00:00'", ("k",), "k=2026-03-01 08:00:00"),
+        ("k timestamp(6) with time zone", "TIMESTAMP '2026-03-01 08:00:00 UTC'", ("hour(k)",), "k_hour=2026-03-01-08"),
+        ("k boolean", "true", ("k",), "k=true"),
+        ("k uuid", f"UUID '{UUID}'", ("k",), f"k={UUID}"),
+        ("k bigint", "1234", ("truncate(k, 100)",), "k_trunc=1200"),
+    ],
+)
+def test_each_type_of_partition_value(column, value, partitioning, name):
+    table = Table("iceberg", f"{column}, note varchar", partitioning)
+    table.sql(f"INSERT INTO @ VALUES ({value}, NULL), (NULL, 'a')")
+    assert table.reported_empty() == {("note", name)}
+
+
+def test_a_partition_field_that_format_1_has_dropped():
+    table = Table("iceberg", BASIC, ("dt", "id"), format_version=1)
+    table.sql(
+        "INSERT INTO @ VALUES (1, NULL, '1'), (2, 'b', '1')",
+        "ALTER TABLE @ SET PROPERTIES partitioning = ARRAY['dt']",
+        "INSERT INTO @ VALUES (3, NULL, '2'), (4, 'd', '3')",
+    )
+    assert table.reported_empty() == {("note", "dt=1/id=1"), ("note", "dt=2")}

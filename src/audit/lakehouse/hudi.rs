@@ -48,7 +48,7 @@ impl Auditor<'_> {
     ) -> Outcome {
         let findings = &mut audited.verdicts.findings;
         findings.retain(|finding| !finding.column.iter().any(|column| column.starts_with(hudi::OWN_COLUMNS)));
-        findings.iter_mut().for_each(|finding| rules::lakehouse::leave_to_hudi(&mut finding.remedy));
+        findings.iter_mut().for_each(rules::lakehouse::as_in_hudi);
         let mut outcome = self.conclude(found, subject, audited, settings).await;
         if let Some(reason) = self.unchecked_extras(found).filter(|_| outcome.report.status == Status::Audited) {
             (outcome.report.status, outcome.report.reason) = (Status::Partial, Some(reason));

@@ -131,7 +131,7 @@ impl<'a> Judge<'a> {
         let mut oldest_first = partitions.iter().cloned().zip(0..).collect_vec();
         ledger.order(Some(&naming.example(&partitions))).sort(&mut oldest_first, |(partition, _)| &partition.values);
 
-        let (may_open, Presence { odd, mut gap }) = (presence.is_some(), presence.unwrap_or_default());
+        let (may_open, Presence { odd, mut gap, is_sampled }) = (presence.is_some(), presence.unwrap_or_default());
         let lost = self.note_lost(&mut ledger, groups, &partitions, &odd);
         let is_cold =
             |condition| matches!(condition, Condition::Cold(at) if at < self.now - COLD_AFTER && !self.sample.cold);
@@ -158,7 +158,7 @@ impl<'a> Judge<'a> {
             async move { (at, self.examine(prober, judged, &groups[at], may_open).await) }
         };
         let mut examined = stream::iter(oldest_first.iter().rev().enumerate()).map(examine).buffered(PARALLEL_PROBES);
-        let (mut coverage, mut probed, mut is_settled) = (Coverage::default(), BTreeMap::new(), true);
+        let (mut coverage, mut probed, mut is_settled) = (Coverage::default(), BTreeMap::new(), !is_sampled);
         while let Some((at, own)) = examined.next().await {
             let (group, is_sampled) = (&groups[at], own.probe().is_some_and(|probed| probed.is_sampled));
             let count_among =

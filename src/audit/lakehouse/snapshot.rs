@@ -1,7 +1,5 @@
 //! Audits an Iceberg or Delta table: open its snapshot, make sure of what seems gone, judge it, and remember it.
 
-use xxhash_rust::xxh3::xxh3_64;
-
 use super::judge::{Judge, Judgement};
 use super::naming;
 use crate::audit::outcome::COLD;
@@ -11,7 +9,7 @@ use crate::audit::{Auditor, Obstacle, Outcome};
 use crate::catalog::model::Table;
 use crate::lakehouse::presence::{Condition, Presence};
 use crate::lakehouse::tally::Partitioned;
-use crate::lakehouse::{self, Fetcher, Opened, Role, Snapshot, Trouble};
+use crate::lakehouse::{self, Fetcher, Opened, Role, Trouble};
 use crate::layout::Share;
 use crate::report::Status;
 use crate::rules;
@@ -100,12 +98,12 @@ impl<'a> SnapshotAudit<'a> {
     }
 
     /// As with a Hive table's partitions, an old table with nothing amiss is listed once a week.
-    fn is_listing_due(&self, snapshot: &Snapshot) -> bool {
-        let (now, Self { memory, found, .. }) = (self.auditor.now, self);
-        let has_turn =
-            (xxh3_64(found.table.qualified_name().as_bytes()) % TURNS as u64) as i64 == now / DAY % TURNS as i64;
-        let is_quiet = memory.is_settled && memory.lost.is_empty() && snapshot.committed < now - QUIET_AFTER;
-        self.must_save || self.auditor.settings(&found.table).sample.full || has_turn || !is_quiet
+    fn is_listing_due(&self, is_old: bool) -> bool {
+        let Self { auditor, memory, found, must_save, .. } = self;
+        let is_quiet = is_old && !must_save && memory.is_settled && memory.lost.is_empty();
+        !is_quiet
+            || auditor.settings(&found.table).sample.full
+            || auditor.now / DAY >= memory.listed / DAY + TURNS as i64
     }
 
     async fn look(&mut self, table: &Table) -> Result<Look, Obstacle> {
@@ -128,7 +126,8 @@ impl<'a> SnapshotAudit<'a> {
             now: self.auditor.now,
             probed: &self.memory.probed,
         };
-        let presence = match self.is_listing_due(&snapshot) {
+        let is_old = snapshot.committed < self.auditor.now - QUIET_AFTER;
+        let presence = match self.is_listing_due(is_old) {
             true => Some(judge.check_files(&partitioned.groups, is_from_memory, &self.memory.lost).await),
             false => None,
         };
@@ -144,8 +143,12 @@ impl<'a> SnapshotAudit<'a> {
         let mut of_table = rules::lakehouse::stale_copy(table, &snapshot.columns);
         of_table
             .extend((!self.format.is_named_by(table)).then(|| rules::lakehouse::lost_table_type(self.format, table)));
+        let is_dated = is_old && presence.is_some();
         let judgement = judge.run(&partitioned, presence, of_table).await;
         self.memory.snapshot = Some(snapshot);
+        if is_dated && judgement.is_settled && judgement.lost.is_empty() {
+            (self.memory.listed, self.must_save) = (self.auditor.now, true);
+        }
         Ok(Look::Judged(judgement.into()))
     }
 

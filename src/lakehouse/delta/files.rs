@@ -21,12 +21,14 @@ use crate::lakehouse::{
 use crate::table::{NULL_PARTITION, unescape};
 use crate::types::DataType;
 
+const DEFAULT_COUNTED: usize = 32;
+
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Stats {
     num_records: Option<u64>,
     null_count: Value,
-    /// Unless this is false, the counts leave out the rows of a deletion vector.
+    /// If true, the counts leave out the rows of a deletion vector.
     tight_bounds: Option<bool>,
 }
 
@@ -39,6 +41,10 @@ struct Add<'a> {
     /// By physical name.
     values: Vec<(String, String)>,
     vector: Option<DeletionVectorDescriptor>,
+}
+
+fn leaves(counts: &Value) -> usize {
+    counts.as_object().map_or(usize::from(counts.is_number()), |fields| fields.values().map(leaves).sum())
 }
 
 fn text(column: &ArrayRef, row: usize) -> Option<&str> {
@@ -145,13 +151,19 @@ impl<'a> Collector<'a> {
         }
         let Stats { num_records: Some(rows), null_count, tight_bounds } = &add.stats else { return Count::Unknown };
         let nulls = own.chain.iter().try_fold(null_count, |counts, column| counts.get(&column.stored_names[0]));
-        let deleted = add.vector.as_ref().filter(|_| *tight_bounds != Some(false)).map_or(0, |own| own.cardinality);
-        let has_counts = null_count.as_object().is_some_and(|counts| !counts.is_empty());
+        let deleted = add.vector.as_ref().filter(|_| *tight_bounds == Some(true)).map_or(0, |own| own.cardinality);
+        // A file with as many counts as a writer makes by default may have had more columns than that.
+        let counts_all =
+            || (1..DEFAULT_COUNTED.saturating_sub(self.partitioned_by.len())).contains(&leaves(null_count));
         match nulls.and_then(Value::as_u64) {
+            // For a list or map, some writers count the NULLs among its contents.
+            Some(nulls @ 1..) if !own.column.is_leaf() => {
+                rows.checked_sub(nulls).filter(|rest| *rest > 0).map_or(Count::Unknown, Count::AtLeast)
+            }
             Some(nulls) if nulls.saturating_add(deleted as u64) >= *rows => Count::Nulls(*rows),
             Some(nulls) => Count::Nulls(nulls),
             None if own.chain.iter().all(|column| column.is_required) => Count::Nulls(0),
-            None if has_counts && self.indexed.contains(&own.path) => Count::Unlisted,
+            None if self.indexed.contains(&own.path) && counts_all() => Count::Unlisted,
             None => Count::Unknown,
         }
     }

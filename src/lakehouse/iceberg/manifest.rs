@@ -1,31 +1,25 @@
-//! One manifest's live entries, with their counts by field id.
+//! One manifest's live files, with their counts by field id.
 
 use std::collections::HashSet;
-use std::ops::Range;
-use std::sync::Arc;
 
-use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
-use iceberg::metadata_columns::RESERVED_FIELD_ID_DELETE_FILE_PATH;
-use iceberg::spec::{self, DataContentType, DataFile, DataFileFormat, ManifestFile, Schema, TableMetadata};
+use iceberg::spec::{
+    DataContentType, DataFileFormat, ManifestFile, PartitionField, PrimitiveType, Schema, TableMetadata,
+};
 
+use super::entry::{Entry, partition_value};
 use super::schema::transform_of;
-use crate::formats::CORES;
 use crate::formats::rows::FileFormat;
-use crate::lakehouse::fetch::decode;
 use crate::lakehouse::snapshot::{ManifestBuilder, path_of};
 use crate::lakehouse::{Column, Count, File, Judged, Manifest, Result, Role, Shape, Trouble, judged, locate};
 use crate::store::Uri;
 use crate::table::NULL_PARTITION;
 
-/// The library holds a whole manifest's statistics at once, at up to a hundred times their size on disk.
-const PIECE: usize = 64 << 10;
-const SYNC_MARKER: usize = 16;
 /// Unless a table's properties say otherwise, writers count this many fields.
 const COUNTED_FIELDS: i32 = 100;
 
 /// What the manifests of one snapshot are read with.
 pub struct Reading {
+    metadata: TableMetadata,
     root: Uri,
     columns: Vec<Column>,
     has_default_metrics: bool,
@@ -33,131 +27,110 @@ pub struct Reading {
     defaulted: HashSet<i32>,
 }
 
-/// An Avro container's header, and runs of its blocks. The header and any one run make a container too.
-fn pieces(bytes: &[u8]) -> Option<(Range<usize>, Vec<Range<usize>>)> {
-    let marker = bytes.last_chunk::<SYNC_MARKER>()?;
-    let mut ends = memchr::memmem::find_iter(bytes, marker).map(|at| at + SYNC_MARKER);
-    let (mut start, mut runs) = (ends.next()?, Vec::new());
-    let header = 0..start;
-    for end in ends {
-        if end - start >= PIECE.max(header.end) || end == bytes.len() {
-            runs.push(std::mem::replace(&mut start, end)..end);
-        }
-    }
-    // Without a block, the last bytes may be no marker at all. The library then sees the whole file.
-    runs.extend(runs.is_empty().then_some(start..start));
-    Some((header, runs))
-}
-
 /// Whether a list or map has a value anywhere in it.
-fn has_contents(column: &Column, file: &DataFile) -> bool {
-    let counts = column.id.and_then(|id| file.value_counts().get(&id).zip(file.null_value_counts().get(&id)));
+fn has_contents(column: &Column, entry: &Entry) -> bool {
+    let counts = column.id.and_then(|id| entry.value_counts.get(&id).zip(entry.null_counts.get(&id)));
     counts.is_some_and(|(all, nulls)| column.is_leaf() && all > nulls)
-        || column.children().iter().any(|child| has_contents(child, file))
+        || column.children().iter().any(|child| has_contents(child, entry))
 }
 
 impl Reading {
-    pub fn new(metadata: &TableMetadata, root: &Uri, columns: &[Column]) -> Self {
+    pub fn new(metadata: TableMetadata, root: &Uri, columns: &[Column]) -> Self {
         let fields = metadata.current_schema().field_id_to_fields().values();
         Self {
             root: root.clone(),
             columns: columns.to_vec(),
             has_default_metrics: !metadata.properties().keys().any(|key| key.starts_with("write.metadata.metrics.")),
             defaulted: fields.filter(|field| field.initial_default.is_some()).map(|field| field.id).collect(),
+            metadata,
         }
     }
 
-    pub async fn read(self: &Arc<Self>, bytes: Bytes, at: &Uri, listed: &ManifestFile) -> Result<Manifest> {
-        let (header, runs) = pieces(&bytes).ok_or_else(|| Trouble::Corrupt(at.clone()))?;
-        let parse = |run: Range<usize>| {
-            let (reading, place, sequence) = (self.clone(), at.clone(), listed.sequence_number);
-            let piece = [&bytes[header.clone()], &bytes[run]].concat();
-            decode(at, move || reading.entries(&piece, &place, sequence))
-        };
-        let (mut parsed, mut manifest) =
-            (stream::iter(runs).map(parse).buffered(CORES.get()), ManifestBuilder::default());
-        while let Some(entries) = parsed.try_next().await? {
-            for (values, file) in entries {
-                let partition = manifest.place(values);
-                manifest.files.push(File { partition, ..file });
+    /// The widest type that a partition field's column has had. `written` is the manifest's own schema.
+    fn source_type(&self, field: &PartitionField, written: Option<&Schema>) -> Option<PrimitiveType> {
+        let schemas = self.metadata.schemas_iter().map(|schema| &**schema).chain(written);
+        let newest =
+            schemas.filter(|own| own.field_by_id(field.source_id).is_some()).max_by_key(|own| own.schema_id())?;
+        newest.field_by_id(field.source_id)?.field_type.as_primitive_type().cloned()
+    }
+
+    pub fn read(&self, bytes: &[u8], at: &Uri, listed: &ManifestFile) -> Result<Manifest> {
+        let undecodable = || Trouble::undecodable(at);
+        let records = apache_avro::Reader::new(bytes).map_err(|_| undecodable())?;
+        let written =
+            records.user_metadata().get("schema").and_then(|json| serde_json::from_slice::<Schema>(json).ok());
+        let spec = self.metadata.partition_spec_by_id(listed.partition_spec_id).ok_or_else(undecodable)?.fields();
+        let keys = spec.iter().enumerate().filter(|(_, field)| transform_of(field).is_some());
+        let keys: Vec<_> = keys.map(|(at, field)| (at, field, self.source_type(field, written.as_ref()))).collect();
+        let (judged, mut manifest) = (judged(&self.columns), ManifestBuilder::default());
+        for record in records {
+            let record = record.map_err(|_| undecodable())?;
+            if !Entry::is_live(&record) {
+                continue;
             }
+            let entry = Entry::of(&record).filter(|own| own.partition.len() == spec.len()).ok_or_else(undecodable)?;
+            let value =
+                |(at, field, source): &(usize, &PartitionField, Option<PrimitiveType>)| match entry.partition[*at] {
+                    Some(value) => partition_value(value, field.transform, source.as_ref()?),
+                    None => Some(NULL_PARTITION.into()),
+                };
+            let partition = manifest.place(keys.iter().map(value).collect::<Option<_>>().ok_or_else(undecodable)?);
+            let count = |own: &Judged| match keys.iter().find(|(_, field, _)| own.column.id == Some(field.source_id)) {
+                Some((at, ..)) => entry.partition[*at].map_or(Count::Exempt, |_| Count::Nulls(0)),
+                None => self.count(own, &entry, written.as_ref()),
+            };
+            let role = self.role(&entry, || Count::pack(&judged, entry.rows, count))?.ok_or_else(undecodable)?;
+            let (path, age) = (self.path(entry.path)?, entry.sequence.unwrap_or(listed.sequence_number));
+            manifest.files.push(File { path, size: entry.size, rows: Some(entry.rows), age, partition, role });
         }
         Ok(manifest.finish(path_of(at, &self.root), listed.partition_spec_id))
-    }
-
-    /// Each live file with its partition's values. New entries inherit the manifest's `sequence`.
-    fn entries(&self, piece: &[u8], at: &Uri, sequence: i64) -> Result<Vec<(Vec<String>, File)>> {
-        let manifest = spec::Manifest::parse_avro(piece).map_err(|_| Trouble::undecodable(at))?;
-        let (schema, spec) = (manifest.metadata().schema(), manifest.metadata().partition_spec());
-        let (types, judged) =
-            (spec.partition_type(schema).map_err(|_| Trouble::undecodable(at))?, judged(&self.columns));
-        let entry = |entry: &spec::ManifestEntryRef| {
-            let (file, mut values, mut sources) = (entry.data_file(), Vec::new(), Vec::new());
-            for ((field, typed), value) in spec.fields().iter().zip(types.fields()).zip(file.partition().iter()) {
-                if transform_of(field).is_some() {
-                    let text = |_| field.transform.to_human_string(&typed.field_type, value);
-                    values.push(value.map_or_else(|| NULL_PARTITION.into(), text));
-                    sources.push((field.source_id, if value.is_some() { Count::Nulls(0) } else { Count::Exempt }));
-                }
-            }
-            let count = |own: &Judged| match sources.iter().find(|(id, _)| own.column.id == Some(*id)) {
-                Some((_, count)) => *count,
-                None => self.count(own, file, schema),
-            };
-            let role = self.role(file, || Count::pack(&judged, file.record_count(), count))?;
-            let (path, size, rows) =
-                (self.path(file.file_path())?, file.file_size_in_bytes(), Some(file.record_count()));
-            let age = entry.sequence_number().unwrap_or(sequence);
-            Ok((values, File { path, size, rows, age, partition: 0, role }))
-        };
-        manifest.entries().iter().filter(|entry| entry.is_alive()).map(entry).collect()
     }
 
     fn path(&self, address: &str) -> Result<Box<str>> {
         Ok(path_of(&locate(address, &self.root)?, &self.root))
     }
 
-    fn role(&self, file: &DataFile, counts: impl FnOnce() -> Box<[u8]>) -> Result<Role> {
-        let format = match file.file_format() {
-            DataFileFormat::Parquet => Some(FileFormat::Parquet),
-            DataFileFormat::Orc => Some(FileFormat::Orc),
-            DataFileFormat::Avro => Some(FileFormat::Avro),
-            DataFileFormat::Puffin => None,
+    /// `None` for a kind of file that is not known.
+    fn role(&self, entry: &Entry, counts: impl FnOnce() -> Box<[u8]>) -> Result<Option<Role>> {
+        let format = match entry.format.parse() {
+            Ok(DataFileFormat::Parquet) => Some(FileFormat::Parquet),
+            Ok(DataFileFormat::Orc) => Some(FileFormat::Orc),
+            Ok(DataFileFormat::Avro) => Some(FileFormat::Avro),
+            Ok(DataFileFormat::Puffin) => None,
+            Err(_) => return Ok(None),
         };
-        let target = || {
-            let [least, most] = [file.lower_bounds(), file.upper_bounds()]
-                .map(|bounds| bounds.get(&RESERVED_FIELD_ID_DELETE_FILE_PATH));
-            let only = least.filter(|_| least == most).map(|path| path.to_human_string());
-            file.referenced_data_file().or(only).map(|address| self.path(&address)).transpose()
-        };
-        Ok(match (file.content_type(), format) {
-            (DataContentType::Data, Some(format)) => Role::Data { format, counts: counts() },
-            (DataContentType::Data, None) => return Err(Trouble::Unsupported("it has data files in Puffin".into())),
-            (DataContentType::PositionDeletes, Some(format)) => Role::Positions { format, target: target()? },
-            (DataContentType::PositionDeletes, None) => {
-                target()?.map_or(Role::Equality, |target| Role::Vector { target })
-            }
-            (DataContentType::EqualityDeletes, _) => Role::Equality,
+        let target = || entry.target().map(|address| self.path(address)).transpose();
+        Ok(match (entry.content.try_into(), format) {
+            (Ok(DataContentType::Data), Some(format)) => Some(Role::Data { format, counts: counts() }),
+            (Ok(DataContentType::PositionDeletes), Some(format)) => Some(Role::Positions { format, target: target()? }),
+            (Ok(DataContentType::PositionDeletes), None) => target()?.map(|target| Role::Vector { target }),
+            (Ok(DataContentType::EqualityDeletes), _) => Some(Role::Equality),
+            _ => None,
         })
     }
 
-    /// `schema` is the table's as the manifest was written.
-    fn count(&self, own: &Judged, file: &DataFile, schema: &Schema) -> Count {
+    /// `written` is the table's schema as the manifest was written.
+    fn count(&self, own: &Judged, entry: &Entry, written: Option<&Schema>) -> Count {
         let (column, id) = (own.column, own.column.id.unwrap_or_default());
-        let (counted, nulls) = (file.value_counts().get(&id), file.null_value_counts().get(&id));
-        let should_be_counted = self.has_default_metrics && id <= COUNTED_FIELDS && !file.value_counts().is_empty();
-        match nulls.filter(|_| column.is_leaf()) {
-            Some(nulls) => Count::Nulls(*nulls),
-            None if own.chain.iter().all(|column| column.is_required) => Count::Nulls(0),
-            None if file.lower_bounds().contains_key(&id) => Count::AtLeast(1),
-            None if own.chain.iter().any(|column| column.id.is_some_and(|id| self.defaulted.contains(&id))) => {
-                Count::Exempt
-            }
-            None if !matches!(column.shape, Shape::Struct(_)) && has_contents(column, file) => Count::AtLeast(1),
-            None if counted.is_some() => Count::Unknown,
-            None if schema.field_by_id(id).is_none() => Count::Absent,
-            None if should_be_counted && column.is_leaf() => Count::Unlisted,
-            None => Count::Unknown,
+        let (counted, nulls) = (entry.value_counts.get(&id).copied(), entry.null_counts.get(&id).copied());
+        let has_default = || own.chain.iter().any(|column| column.id.is_some_and(|id| self.defaulted.contains(&id)));
+        let should_be_counted = self.has_default_metrics && id <= COUNTED_FIELDS && !entry.value_counts.is_empty();
+        match (nulls.filter(|_| column.is_leaf()), counted) {
+            // Under a struct that is NULL, Spark counts a float as neither a value nor a NULL.
+            (Some(nulls), Some(counted)) if own.parent.is_some() && counted < entry.rows => match counted {
+                0 => Count::Nulls(entry.rows),
+                _ if counted > nulls => Count::AtLeast(counted - nulls),
+                _ => Count::Unknown,
+            },
+            (Some(nulls), _) => Count::Nulls(nulls),
+            _ if own.chain.iter().all(|column| column.is_required) => Count::Nulls(0),
+            _ if entry.lower_bounds.contains_key(&id) => Count::AtLeast(1),
+            _ if has_default() => Count::Exempt,
+            _ if !matches!(column.shape, Shape::Struct(_)) && has_contents(column, entry) => Count::AtLeast(1),
+            (_, Some(_)) => Count::Unknown,
+            _ if written.is_some_and(|schema| schema.field_by_id(id).is_none()) => Count::Absent,
+            _ if should_be_counted && column.is_leaf() => Count::Unlisted,
+            _ => Count::Unknown,
         }
     }
 }

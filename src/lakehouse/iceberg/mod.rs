@@ -1,5 +1,6 @@
 //! Iceberg: from the metadata file, through the manifest list, to the live files.
 
+mod entry;
 mod manifest;
 mod schema;
 
@@ -11,6 +12,7 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use iceberg::spec::{ManifestFile, ManifestList, TableMetadata};
 use manifest::Reading;
+use serde_json::{Map, Value, json};
 use tokio::sync::Semaphore;
 
 use super::fetch::decode;
@@ -46,10 +48,27 @@ pub async fn metadata_json(fetcher: &Fetcher, at: &Uri) -> Result<(Bytes, Object
     decode(at, inflate).await
 }
 
+/// The history is left out first: it is no concern of an audit's, and the library refuses some that Spark writes.
 fn parse_metadata(json: &[u8], at: &Uri) -> Result<TableMetadata> {
-    serde_json::from_slice(json).map_err(|error| match error.is_data() {
-        true => Trouble::undecodable(at),
-        false => Trouble::Corrupt(at.clone()),
+    let mut table: Map<String, Value> = serde_json::from_slice(json).map_err(|_| Trouble::Corrupt(at.clone()))?;
+    for history in ["snapshot-log", "metadata-log", "refs", "statistics", "partition-statistics"] {
+        table.remove(history);
+    }
+    table.extend([("sort-orders".into(), json!([])), ("default-sort-order-id".into(), json!(0))]);
+    let (current, version) =
+        (table.get("current-snapshot-id").cloned(), table.get("format-version").and_then(Value::as_u64));
+    if let Some(Value::Array(snapshots)) = table.get_mut("snapshots") {
+        snapshots.retain(|snapshot| snapshot.get("snapshot-id") == current.as_ref());
+        if let (Some(Value::Object(snapshot)), Some(2..)) = (snapshots.first_mut(), version) {
+            // One from before the table's upgrade has none.
+            snapshot.entry("sequence-number").or_insert(json!(0));
+        }
+    }
+    serde_json::from_value(table.into()).map_err(|_| match version {
+        Some(version @ 3..) => {
+            Trouble::Unsupported(format!("it uses parts of Iceberg format {version} that are not supported"))
+        }
+        _ => Trouble::undecodable(at),
     })
 }
 
@@ -111,14 +130,17 @@ pub async fn open(fetcher: &Fetcher, entry: &Uri, known: Option<Snapshot>) -> Re
     }
     drop(reusable);
     let is_from_memory = !manifests.is_empty();
+    let (specs, current_spec) = (schema::specs(&metadata, &columns), metadata.default_partition_spec_id());
+    let committed = metadata.last_updated_ms() / 1000;
     let (reading, buffers) =
-        (&Arc::new(Reading::new(&metadata, &root, &columns)), &Semaphore::new(BUFFERED_KIB as usize));
+        (&Arc::new(Reading::new(metadata, &root, &columns)), &Semaphore::new(BUFFERED_KIB as usize));
     let read = |(at, own): (Uri, ManifestFile)| async move {
         let size = own.manifest_length as u64;
         let _buffered = buffers.acquire_many(size.div_ceil(1024).min(BUFFERED_KIB.into()) as u32).await;
         let bytes = fetcher.bytes(&at, size).await?;
         check_is_avro(&bytes, &at)?;
-        reading.read(bytes, &at, &own).await
+        let (reading, place) = (reading.clone(), at.clone());
+        decode(&at, move || reading.read(&bytes, &place, &own)).await
     };
     manifests
         .extend(stream::iter(unread).map(read).buffer_unordered(PARALLEL_MANIFESTS).try_collect::<Vec<_>>().await?);
@@ -126,9 +148,9 @@ pub async fn open(fetcher: &Fetcher, entry: &Uri, known: Option<Snapshot>) -> Re
     let snapshot = Snapshot {
         version: entry.address(),
         root: root.address(),
-        committed: metadata.last_updated_ms() / 1000,
-        specs: schema::specs(&metadata, &columns),
-        current_spec: metadata.default_partition_spec_id(),
+        committed,
+        specs,
+        current_spec,
         columns,
         manifests,
         support,
