@@ -4,11 +4,16 @@
 //! field as NULL where Avro needs its name escaped. So entries are taken from the Avro library, and partition values
 //! by their position.
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
 use apache_avro::types::Value;
 use foldhash::HashMap;
 use iceberg::spec::{Datum, Literal, PrimitiveType, Transform, Type};
+use regex::bytes::Regex;
 
 const DELETED: i64 = 2;
+const SYNC_MARKER: usize = 16;
 
 pub struct Entry<'a> {
     /// A new entry has none, and inherits its manifest's.
@@ -25,6 +30,19 @@ pub struct Entry<'a> {
     pub lower_bounds: HashMap<i32, &'a [u8]>,
     upper_bounds: Option<&'a Value>,
     referenced_file: Option<&'a str>,
+}
+
+/// The Avro library misreads a UUID of 16 fixed bytes, so the header is made to call it just that.
+pub fn without_uuids(manifest: &[u8]) -> Cow<'_, [u8]> {
+    static UUID: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"("logicalType" *: *)"uuid""#).expect("a valid pattern"));
+    let marker = &manifest[manifest.len().saturating_sub(SYNC_MARKER)..];
+    let (header, blocks) = manifest.split_at(memchr::memmem::find(manifest, marker).unwrap_or(0));
+    // The header records its own length, which must not change.
+    match UUID.replace_all(header, br#"$1"none""#) {
+        Cow::Owned(header) => [&header, blocks].concat().into(),
+        Cow::Borrowed(_) => manifest.into(),
+    }
 }
 
 fn present(value: &Value) -> Option<&Value> {
@@ -121,7 +139,6 @@ pub fn partition_value(value: &Value, transform: Transform, source: &PrimitiveTy
     // As bounds are written, since the library reads those under a promoted type too.
     let bound = match value {
         Value::String(text) => return Some(text.clone()),
-        Value::Uuid(id) => return Some(id.to_string()),
         Value::Boolean(truth) => vec![u8::from(*truth)],
         Value::Int(n) | Value::Date(n) => n.to_le_bytes().into(),
         Value::Float(x) => x.to_le_bytes().into(),

@@ -6,7 +6,7 @@ use iceberg::spec::{
     DataContentType, DataFileFormat, ManifestFile, PartitionField, PrimitiveType, Schema, TableMetadata,
 };
 
-use super::entry::{Entry, partition_value};
+use super::entry::{Entry, partition_value, without_uuids};
 use super::schema::transform_of;
 use crate::formats::rows::FileFormat;
 use crate::lakehouse::snapshot::{ManifestBuilder, path_of};
@@ -56,7 +56,8 @@ impl Reading {
 
     pub fn read(&self, bytes: &[u8], at: &Uri, listed: &ManifestFile) -> Result<Manifest> {
         let undecodable = || Trouble::undecodable(at);
-        let records = apache_avro::Reader::new(bytes).map_err(|_| undecodable())?;
+        let bytes = without_uuids(bytes);
+        let records = apache_avro::Reader::new(&*bytes).map_err(|_| undecodable())?;
         let written =
             records.user_metadata().get("schema").and_then(|json| serde_json::from_slice::<Schema>(json).ok());
         let spec = self.metadata.partition_spec_by_id(listed.partition_spec_id).ok_or_else(undecodable)?.fields();
