@@ -1,16 +1,16 @@
 //! One table's remembered profiles, kept by groups of like objects.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::io::Read;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::FORMAT_VERSION;
+use super::folders::{Entry, Folders};
+use super::packed::{self, Undecodable};
 use crate::profile::{Outlines, Packed};
 
-const MAGIC: &[u8; 9] = b"gluedrift";
-const MAX_DECODED: u64 = 2 << 30;
+/// Far beyond any real size, count or time, and safe to add up.
+const MAX_NUMBER: u64 = 1 << 56;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Member {
@@ -45,13 +45,20 @@ pub struct Remembered {
     pub exhaustive: bool,
 }
 
-/// A folder's address, and the fingerprint of the way it was read.
-pub type FolderKey = (Box<str>, u64);
+impl Remembered {
+    /// Whether a run could have stored it, beside so many outlines.
+    fn is_sound(&self, outlines: usize) -> bool {
+        let times = self.groups.iter().flat_map(|group| &group.members).map(|member| member.modified);
+        let mut numbers = times.chain([self.newest]).map(i64::unsigned_abs).chain([self.objects, self.bytes]);
+        numbers.all(|number| number <= MAX_NUMBER)
+            && self.groups.iter().all(|group| (group.profile.outline as usize) < outlines)
+    }
+}
 
 #[derive(Clone, Default)]
 pub struct TableMemory {
     pub outlines: Arc<Outlines>,
-    pub folders: BTreeMap<FolderKey, Arc<Remembered>>,
+    pub folders: Folders,
     /// Key prefixes that are listed on every run, because a finding rests on their listing.
     pub watched: BTreeSet<String>,
     /// Folders that once were registered partitions, and that someone has dropped.
@@ -59,66 +66,37 @@ pub struct TableMemory {
     pub must_save: bool,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Stored {
-    outlines: Vec<Arc<[u8]>>,
-    folders: Vec<(FolderKey, Arc<Remembered>)>,
-    watched: BTreeSet<String>,
-    removed: BTreeSet<String>,
-}
-
-pub enum Undecodable {
-    Version(u32),
-    Damaged,
-}
-
 impl TableMemory {
     pub fn differs_from(&self, old: &Self) -> bool {
         old.must_save || (&self.folders, &self.watched, &self.removed) != (&old.folders, &old.watched, &old.removed)
     }
 
-    /// What is remembered of a folder, however it was read.
-    pub fn of_folder(&self, address: &str) -> impl Iterator<Item = (&FolderKey, &Arc<Remembered>)> {
-        self.folders.range((address.into(), 0)..=(address.into(), u64::MAX))
+    /// Whether anything is remembered of a folder, however it was read.
+    pub fn knows(&self, address: &str) -> bool {
+        self.folders.starting_at(address).next().is_some_and(|((folder, _), _)| *folder == *address)
     }
 
-    /// The magic, the version, then postcard in zstd with a checksum.
     pub fn encode(&self) -> Vec<u8> {
-        let used: BTreeSet<u32> =
-            self.folders.values().flat_map(|folder| &folder.groups).map(|group| group.profile.outline).collect();
-        let slots = 0..used.last().map_or(0, |last| last + 1);
-        let stored = Stored {
-            // An outline that nothing uses any more leaves an empty slot, so that the others keep their numbers.
-            outlines: slots
-                .map(|slot| self.outlines.encoded(slot).filter(|_| used.contains(&slot)).unwrap_or_default())
-                .collect(),
-            folders: self.folders.iter().map(|(key, folder)| (key.clone(), folder.clone())).collect(),
-            watched: self.watched.clone(),
-            removed: self.removed.clone(),
-        };
-        let write = || {
-            let mut encoder = zstd::Encoder::new([&MAGIC[..], &FORMAT_VERSION.to_le_bytes()].concat(), 3)?;
-            encoder.include_checksum(true)?;
-            let buffered = postcard::to_io(&stored, std::io::BufWriter::new(encoder)).map_err(std::io::Error::other)?;
-            buffered.into_inner().map_err(|error| error.into_error())?.finish()
-        };
-        write().expect("plain data, into memory")
+        let mut used = BTreeSet::new();
+        self.folders
+            .iter()
+            .for_each(|(_, folder)| used.extend(folder.groups.iter().map(|group| group.profile.outline)));
+        // An outline that nothing uses any more leaves an empty slot, so that the others keep their numbers.
+        let outlines: Vec<Arc<[u8]>> = (0..used.last().map_or(0, |last| last + 1))
+            .map(|slot| self.outlines.encoded(slot).filter(|_| used.contains(&slot)).unwrap_or_default())
+            .collect();
+        packed::encode(&(outlines, &self.folders, &self.watched, &self.removed))
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Undecodable> {
-        let (version, body) =
-            bytes.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk).ok_or(Undecodable::Damaged)?;
-        let version = u32::from_le_bytes(*version);
-        if version > FORMAT_VERSION {
-            return Err(Undecodable::Version(version));
-        }
-        let mut plain = Vec::new();
-        zstd::Decoder::new(body)
-            .and_then(|decoder| decoder.take(MAX_DECODED).read_to_end(&mut plain))
-            .map_err(|_| Undecodable::Damaged)?;
-        let Stored { outlines, folders, watched, removed } =
-            postcard::from_bytes(&plain).map_err(|_| Undecodable::Damaged)?;
-        let outlines = Arc::new(Outlines::from_encoded(outlines));
-        Ok(Self { outlines, folders: folders.into_iter().collect(), watched, removed, must_save: false })
+        packed::decode_with(bytes, |values| {
+            let ((outlines, count), mut folders): ((Vec<_>, usize), _) = (values.next()?, Folders::default());
+            for _ in 0..count {
+                let (key, folder) = values.next().filter(|(_, folder): &Entry| folder.is_sound(outlines.len()))?;
+                folders.insert(key, folder);
+            }
+            let ((watched, removed), outlines) = (values.next()?, Arc::new(Outlines::from_encoded(outlines)));
+            Some(Self { outlines, folders, watched, removed, must_save: false })
+        })
     }
 }

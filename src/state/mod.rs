@@ -1,7 +1,9 @@
 //! What is remembered between runs, in a folder or in S3. docs/state.md has the layout.
 
+mod folders;
 mod lease;
 mod memory;
+mod packed;
 
 use anyhow::{Context, bail};
 use bytes::Bytes;
@@ -166,8 +168,8 @@ impl State {
         let Some((bytes, _)) = self.fetch(&path).await? else { return Ok(TableMemory::default()) };
         match TableMemory::decode(&bytes) {
             Ok(memory) => Ok(memory),
-            Err(memory::Undecodable::Version(version)) => bail!(TooNew(self.at(&path).to_string(), version)),
-            Err(memory::Undecodable::Damaged) => {
+            Err(packed::Undecodable::Version(version)) => bail!(TooNew(self.at(&path).to_string(), version)),
+            Err(packed::Undecodable::Damaged) => {
                 self.set_aside(&path, bytes, "it does not decode").await;
                 Ok(TableMemory { must_save: true, ..TableMemory::default() })
             }

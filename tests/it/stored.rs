@@ -4,7 +4,7 @@
 use gluedrift::alerts::Alerts;
 use gluedrift::profile::{Carrier, Form, Measure};
 use gluedrift::report::{Kind, Severity};
-use gluedrift::state::TableMemory;
+use gluedrift::state::{Remembered, TableMemory};
 
 #[test]
 fn profiles_of_format_1_keep_their_meaning() {
@@ -23,4 +23,29 @@ fn open_findings_of_format_1_stay_open() {
     let mut errors: Vec<_> = alerts.tracker.open(Severity::Error).map(|open| (open.kind, &*open.table)).collect();
     errors.sort();
     assert_eq!(errors, [(Kind::TypeDrift, "shipments"), (Kind::MixedTypes, "orders")]);
+}
+
+#[test]
+fn a_large_memory_comes_back_whole_and_a_cut_one_not_at_all() {
+    let mut memory = TableMemory::decode(include_bytes!("format_1/orders.bin")).ok().unwrap();
+    let ((_, fingerprint), model) = memory.folders.iter().next().unwrap();
+    for number in 0..20_000 {
+        let mut folder = Remembered { bytes: number, ..Remembered::clone(&model) };
+        // One entry is longer than what the decoder reads at a time.
+        folder.groups[0].members[0].name = "x".repeat(if number == 9000 { 1 << 20 } else { 9 }).into();
+        memory.folders.insert((format!("s3://lake/t/{number}/").into(), fingerprint), folder.into());
+    }
+    memory.removed.insert("s3://lake/t/gone/".into());
+    let stored = memory.encode();
+    let decoded = TableMemory::decode(&stored).ok().unwrap();
+    assert!(decoded.folders.len() == 20_003 && !decoded.differs_from(&memory));
+    assert!(TableMemory::decode(&stored[..stored.len() - 1]).is_err());
+}
+
+#[test]
+fn profiles_are_still_written_as_format_1() {
+    let pinned = include_bytes!("format_1/orders.bin");
+    let written = TableMemory::decode(pinned).ok().unwrap().encode();
+    let parts = |file: &[u8]| (file[..13].to_vec(), zstd::decode_all(&file[13..]).unwrap());
+    assert_eq!(parts(&written), parts(pinned));
 }

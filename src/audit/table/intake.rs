@@ -85,7 +85,7 @@ impl Progress<'_> {
             None => (values_in(table, &at.key[table.root.key.len()..], partitions), None),
         };
         let (address, old) = (at.address(), self.audit.memory);
-        if old.removed.contains(&address) || old.of_folder(&address).next().is_some() {
+        if old.removed.contains(&address) || old.knows(&address) {
             self.memory.removed.insert(address);
         }
         self.watch(&at);
@@ -214,7 +214,7 @@ impl Progress<'_> {
     pub(super) async fn schedule(&mut self, partition: Arc<Partition>, mut objects: Vec<Object>, mut complete: bool) {
         let Some(folder) = partition.folder.clone().filter(|_| partition.storage.spec.is_ok()) else { return };
         let key = (folder.address().into(), partition.storage.fingerprint);
-        let known = self.audit.memory.folders.get(&key).cloned();
+        let known = self.audit.memory.folders.get(&key);
         if let Err(error) = self.fill_in(&partition, &folder, &mut objects, &mut complete).await {
             self.miss(error);
             // What is remembered stands, findings included.

@@ -60,26 +60,26 @@ impl TableAudit<'_> {
 
     /// The addresses of the known folders whose turn it is: a seventh of them each day. They are neighbours, so
     /// that few listings serve them, however the walk cuts its spans.
-    fn turn(&self) -> Option<RangeInclusive<&str>> {
+    fn turn(&self) -> Option<RangeInclusive<Box<str>>> {
         let each = self.memory.folders.len().div_ceil(TURNS);
-        let addresses = self.memory.folders.keys().map(|(address, _)| &**address);
+        let addresses = self.memory.folders.iter().map(|((address, _), _)| address);
         let mut today = addresses.skip((self.now / DAY) as usize % TURNS * each).take(each);
         let first = today.next()?;
-        Some(first..=today.next_back().unwrap_or(first))
+        Some(first.clone()..=today.last().unwrap_or(first))
     }
 
     /// Whether all the marked folders are old, quiet and known, and none has its turn.
-    fn can_wait(&self, root: &Uri, marks: &[Mark], keys: &KeyRange, turn: Option<&RangeInclusive<&str>>) -> bool {
-        let rests = |address: &str, known: &Remembered| {
+    fn can_wait(&self, root: &Uri, marks: &[Mark], keys: &KeyRange, turn: Option<&RangeInclusive<Box<str>>>) -> bool {
+        let rests = |address: Box<str>, known: &Remembered| {
             let is_read = !known.groups.is_empty() || known.objects == 0;
             is_read && known.newest < self.now - QUIET_AFTER && turn.is_none_or(|turn| !turn.contains(&address))
         };
         let is_quiet = |mark: &Mark| {
             let address = root.with_key(&*mark.prefix).address();
-            let from_here = self.memory.folders.range((address.as_str().into(), 0)..);
+            let from_here = self.memory.folders.starting_at(&address);
             let mut inside = from_here.take_while(|((folder, _), _)| folder.starts_with(&address)).peekable();
             let is_recent = mark.registered && mark.urgency as usize + ALWAYS_READ >= self.subject.partitions.len();
-            !is_recent && inside.peek().is_some() && inside.all(|((folder, _), known)| rests(folder, known))
+            !is_recent && inside.peek().is_some() && inside.all(|((folder, _), known)| rests(folder, &known))
         };
         !self.context.sample.full
             && !marks.is_empty()

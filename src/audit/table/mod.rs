@@ -3,7 +3,6 @@
 mod intake;
 mod listing;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -233,7 +232,7 @@ impl Progress<'_> {
         }
         if let Some((remembered, folder)) = remembered.zip(partition.folder.as_ref()) {
             let key = (folder.address().into(), partition.storage.fingerprint);
-            let unchanged = self.audit.memory.folders.get(&key).filter(|old| ***old == remembered).cloned();
+            let unchanged = self.audit.memory.folders.get(&key).filter(|old| **old == remembered);
             let remembered = unchanged.unwrap_or_else(|| Arc::new(remembered));
             self.memory.folders.insert(key, remembered.clone());
             self.details.extend(self.audit.keeps_details.then_some(Detail {
@@ -256,12 +255,13 @@ impl Progress<'_> {
             while let Some(done) = self.tasks.join_next().await {
                 self.collect(done);
             }
-            let projected = old.folders.keys().filter_map(|(address, _)| Uri::location(address)).filter_map(|at| {
-                let (values, _) = self
-                    .projected(&at)
-                    .filter(|(values, reach)| *reach == Reach::Projected && self.is_in_scope(values))?;
-                Some(table.partition(values, at))
-            });
+            let projected =
+                old.folders.iter().filter_map(|((address, _), _)| Uri::location(&address)).filter_map(|at| {
+                    let (values, _) = self
+                        .projected(&at)
+                        .filter(|(values, reach)| *reach == Reach::Projected && self.is_in_scope(values))?;
+                    Some(table.partition(values, at))
+                });
             for partition in partitions.iter().cloned().chain(projected).collect_vec() {
                 let Some(folder) =
                     partition.folder.as_ref().filter(|folder| is_unlisted(folder) && partition.storage.spec.is_ok())
@@ -271,7 +271,7 @@ impl Progress<'_> {
                 let key = (folder.address().into(), partition.storage.fingerprint);
                 if let Some(known) = old.folders.get(&key).filter(|_| !self.memory.folders.contains_key(&key)) {
                     self.coverage.partitions_seen += u64::from(table.projection.is_some());
-                    self.spawn(partition, Contents::UNLISTED, Some(known.clone())).await;
+                    self.spawn(partition, Contents::UNLISTED, Some(known)).await;
                 }
             }
         }
@@ -279,9 +279,11 @@ impl Progress<'_> {
         self.memory.removed.extend(old.removed.iter().filter(stands).cloned());
         if *is_narrowed {
             self.memory.watched.extend(old.watched.iter().cloned());
-            let outside: BTreeSet<_> =
-                old.folders.keys().filter(|key| !self.memory.folders.contains_key(*key)).cloned().collect();
-            self.memory.folders.extend(outside.into_iter().map(|key| (key.clone(), old.folders[&key].clone())));
+            for (key, known) in old.folders.iter() {
+                if !self.memory.folders.contains_key(&key) {
+                    self.memory.folders.insert(key, known);
+                }
+            }
         }
     }
 
