@@ -100,6 +100,7 @@ impl Auditor<'_> {
         if definition.has_stored_partitions() {
             let mut storages = Storages::new(&definition);
             let take = |page: Vec<_>| partitions.extend(page.into_iter().map(|record| storages.partition(record)));
+            let catalog = catalog.for_columns(definition.columns.len());
             catalog.partitions(&found.id, expression, take).await.map_err(Obstacle::Service)?;
             let values = partitions.iter().map(|partition| &partition.values);
             let newest = values.filter(|values| values.iter().all(|value| value != NULL_PARTITION)).max().cloned();

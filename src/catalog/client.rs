@@ -13,8 +13,8 @@ use crate::service::{AdaptiveLimiter, Attempts, Failure, Meter, Request, Result}
 
 const PATIENCE: Duration = Duration::from_secs(20);
 const SEGMENTS: i32 = 8;
-/// A first page this full, with more behind it, marks a table that is worth reading in segments.
-const LARGE_PAGE: usize = 500;
+/// Each partition repeats its table's columns, so a page of a wide table would take hundreds of megabytes.
+const COLUMNS_PER_PAGE: usize = 100_000;
 const KEYS_PER_BATCH: usize = 1000;
 
 /// Athena's queries draw on the same allowance, so the catalog is asked at a modest rate.
@@ -30,12 +30,20 @@ pub struct CatalogClient {
     rate: Option<Arc<DefaultDirectRateLimiter>>,
     limiter: Arc<AdaptiveLimiter>,
     meter: Meter,
+    partitions_per_page: usize,
 }
 
 impl CatalogClient {
     pub fn new(backend: Arc<dyn Catalog>, pace: Option<Pace>, meter: Meter) -> Self {
         let rate = pace.map(|pace| RateLimiter::direct(Quota::per_second(pace.per_second).allow_burst(pace.burst)));
-        Self { backend, rate: rate.map(Arc::new), limiter: Arc::new(AdaptiveLimiter::new(1, 12, 12)), meter }
+        let limiter = Arc::new(AdaptiveLimiter::new(1, 12, 12));
+        Self { backend, rate: rate.map(Arc::new), limiter, meter, partitions_per_page: PartitionQuery::MAX_PAGE_SIZE }
+    }
+
+    /// A client whose pages of partitions suit a table of this many columns.
+    pub fn for_columns(&self, columns: usize) -> Self {
+        let partitions_per_page = (COLUMNS_PER_PAGE / columns.max(1)).clamp(1, PartitionQuery::MAX_PAGE_SIZE);
+        Self { partitions_per_page, ..self.clone() }
     }
 
     /// A client that no budget or stop signal interrupts, for writes.
@@ -111,10 +119,11 @@ impl CatalogClient {
         expression: Option<&str>,
         mut take: impl FnMut(Vec<Partition>) + Send,
     ) -> Result<()> {
-        let query = PartitionQuery { table, expression, segment: None };
+        let query = PartitionQuery { table, expression, segment: None, page_size: self.partitions_per_page };
         let first = self.call(|| self.backend.partitions(&query, None)).await?;
         let token = first.next.filter(|token| !token.is_empty());
-        if token.is_none() || first.items.len() < LARGE_PAGE {
+        // A first page that is half full, with more behind it, marks a table that is worth reading in segments.
+        if token.is_none() || first.items.len() < query.page_size / 2 {
             take(first.items);
             return match token {
                 None => Ok(()),
@@ -122,9 +131,9 @@ impl CatalogClient {
             };
         }
         drop(first.items);
-        let take = &Mutex::new(take);
+        let (take, query) = (&Mutex::new(take), &query);
         let segments = (0..SEGMENTS).map(|number| async move {
-            let query = PartitionQuery { table, expression, segment: Some((number, SEGMENTS)) };
+            let query = PartitionQuery { segment: Some((number, SEGMENTS)), ..*query };
             self.pages(None, |token| self.backend.partitions(&query, token), |page| take.lock().unwrap()(page)).await
         });
         try_join_all(segments).await.map(drop)

@@ -90,7 +90,7 @@ impl Catalog for GlueCatalog {
             .table_name(&query.table.name)
             .set_expression(query.expression.map(Into::into))
             .set_segment(query.segment.map(segment).map(built).transpose()?)
-            .max_results(1000)
+            .max_results(query.page_size as i32)
             .set_next_token(token);
         let reply = send!("GetPartitions", request);
         Ok(Paged { items: reply.partitions.into_iter().flatten().map(Into::into).collect(), next: reply.next_token })

@@ -59,6 +59,16 @@ pub struct PartitionQuery<'a> {
     pub expression: Option<&'a str>,
     /// This segment's number, and how many there are.
     pub segment: Option<(i32, i32)>,
+    pub page_size: usize,
+}
+
+impl<'a> PartitionQuery<'a> {
+    /// Glue's limit.
+    const MAX_PAGE_SIZE: usize = 1000;
+
+    pub fn all(table: &'a TableId) -> Self {
+        Self { table, expression: None, segment: None, page_size: Self::MAX_PAGE_SIZE }
+    }
 }
 
 /// A schema in the Schema Registry.

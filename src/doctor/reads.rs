@@ -70,7 +70,7 @@ async fn definitions(lake: &Lake, glue: &GlueCatalog, tables: &[&Found]) -> Vec<
         checks.push(Check::warning("Lake Formation", database, detail));
     }
     if let Some(found) = tables.iter().find(|found| !found.table.partition_keys.is_empty()) {
-        let query = PartitionQuery { table: &found.id, expression: None, segment: None };
+        let query = PartitionQuery::all(&found.id);
         let page = ask(|| glue.partitions(&query, None)).await;
         checks.push(Check::probed("glue:GetPartitions", database, page, &[Failure::NotFound]));
     }

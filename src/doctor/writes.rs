@@ -97,7 +97,7 @@ async fn helpers(lake: &Lake, glue: &GlueCatalog, database: DatabaseId) -> Vec<C
     let probe = Probe::new(glue, &database, "");
     checks.extend(probe.ownership(exists, tables.as_deref().ok().and_then(|tables| owned(tables, ""))).await);
     checks.push(Check::probed("glue:GetTables", &database.name, tables, &[Failure::NotFound]));
-    let query = PartitionQuery { table: &probe.id, expression: None, segment: None };
+    let query = PartitionQuery::all(&probe.id);
     checks.push(probe.verdict("glue:GetPartitions", ask(|| glue.partitions(&query, None)).await));
     checks.extend(probe.partitions().await);
     checks

@@ -23,6 +23,15 @@ async fn every_page_of_tables_and_partitions_is_read() {
 }
 
 #[tokio::test]
+async fn a_wide_table_has_fewer_partitions_to_a_page() {
+    let (world, columns) = (World::new(), (0..5000).map(|n| format!("c{n} int")).collect::<Vec<_>>().join(", "));
+    let row = "1,".repeat(4999) + "1\n";
+    world.add(&csv(&columns).keys("dt string"), (0..21).map(|number| (format!("dt={}/a", day(number)), &row)));
+    assert_eq!(world.check(&[]).await.tables[0].coverage.partitions_read, 21);
+    assert_eq!(world.faults.count("partitions shop.t segment"), 8);
+}
+
+#[tokio::test]
 async fn a_large_table_is_read_in_segments() {
     let world = daily(500, 600);
     let report = world.check(&["error type_drift n in dt=2020-01-08"]).await;

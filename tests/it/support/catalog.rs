@@ -28,17 +28,17 @@ impl FakeGlue {
         Self { local: LocalCatalog::default(), schemas: Mutex::default(), page }
     }
 
-    fn page<T>(&self, all: Vec<T>, token: Option<String>) -> Paged<T> {
-        let from = token.map_or(0, |token| token.parse().expect("a token of ours"));
-        let next = (from + self.page < all.len()).then(|| (from + self.page).to_string());
-        Paged { items: all.into_iter().skip(from).take(self.page).collect(), next }
+    fn page<T>(&self, all: Vec<T>, token: Option<String>, most: usize) -> Paged<T> {
+        let (from, size) = (token.map_or(0, |token| token.parse().expect("a token of ours")), self.page.min(most));
+        let next = (from + size < all.len()).then(|| (from + size).to_string());
+        Paged { items: all.into_iter().skip(from).take(size).collect(), next }
     }
 }
 
 #[async_trait]
 impl Catalog for FakeGlue {
     async fn databases(&self, catalog: Option<&str>, token: Option<String>) -> Result<Paged<Database>> {
-        Ok(self.page(self.local.databases(catalog, None).await?.items, token))
+        Ok(self.page(self.local.databases(catalog, None).await?.items, token, 100))
     }
 
     async fn database(&self, id: &DatabaseId) -> Result<Database> {
@@ -48,7 +48,7 @@ impl Catalog for FakeGlue {
     async fn tables(&self, database: &DatabaseId, token: Option<String>) -> Result<Paged<Table>> {
         let mut tables = self.local.tables(database, None).await?.items;
         tables.iter_mut().for_each(|table| table.is_registered_with_lake_formation = false);
-        Ok(self.page(tables, token))
+        Ok(self.page(tables, token, 100))
     }
 
     async fn table(&self, id: &TableId) -> Result<Table> {
@@ -57,7 +57,7 @@ impl Catalog for FakeGlue {
 
     async fn partitions(&self, query: &PartitionQuery<'_>, token: Option<String>) -> Result<Paged<Partition>> {
         let (all, (number, total)) = (self.local.partitions(query, None).await?.items, query.segment.unwrap_or((0, 1)));
-        Ok(self.page(all.into_iter().skip(number as usize).step_by(total as usize).collect(), token))
+        Ok(self.page(all.into_iter().skip(number as usize).step_by(total as usize).collect(), token, query.page_size))
     }
 
     async fn partitions_at(&self, id: &TableId, keys: &[Vec<String>]) -> Result<(Vec<Partition>, Vec<Vec<String>>)> {

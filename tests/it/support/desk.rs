@@ -175,7 +175,8 @@ impl Desk {
     }
 
     pub async fn partitions(&self) -> Vec<Partition> {
-        let query = PartitionQuery { table: &table_id(), expression: None, segment: None };
+        let id = table_id();
+        let query = PartitionQuery::all(&id);
         self.world.glue.local.partitions(&query, None).await.unwrap().items.iter().map(Record::content).collect()
     }
 
