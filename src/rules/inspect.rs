@@ -114,7 +114,7 @@ impl Walk<'_> {
             .undeclared
             .retain(|extra| !(is_top && self.paths.partition_keys.contains(&extra.label().to_lowercase())));
         let explained =
-            structure::check(self.spec, parent, declared, node, &mut pairing, by_position, &mut self.found.symptoms);
+            structure::check(self.spec, parent, declared, node, &pairing, by_position, &mut self.found.symptoms);
         for (position, (field, child)) in declared.iter().zip(pairing.meant).enumerate() {
             let decoded_as = match own.map(|own| own.get(position)) {
                 _ if is_top => self.storage.decoded_as(position, &field.data_type),
@@ -125,7 +125,7 @@ impl Walk<'_> {
                 own => own.flatten().map(|own| &own.data_type).filter(|own| **own != field.data_type),
             };
             self.found.sights[at].slots = slots;
-            self.found.sights[at].explained = explained.contains(&position);
+            self.found.sights[at].explained = explained.binary_search(&position).is_ok();
             if let Some(child) = child.filter(|child| !child.classes.is_empty() || child.nulls > 0) {
                 self.node(at, child, decoded_as);
             }

@@ -1,6 +1,7 @@
 //! `undeclared_column`, `column_order`, and a `missing_column` that was renamed: the file's fields against
 //! the declared ones.
 
+use foldhash::HashMap;
 use itertools::Itertools;
 
 use super::Symptom;
@@ -10,15 +11,15 @@ use crate::engines::dynamic_frame::own_type;
 use crate::formats::{Format, JsonSerde, ReadSpec};
 use crate::profile::{ANY_KEY, ELEMENT, Node, Pairing, normalized};
 use crate::report::{Action, Impact, Kind};
-use crate::types::{Choice, Field, field_path};
+use crate::types::{Choice, Field, field_path, places_by_name};
 
-/// Returns the declared positions whose lack of values it has explained.
+/// Returns the declared positions whose lack of values it has explained, in order.
 pub fn check(
     spec: &ReadSpec,
     parent: &str,
     declared: &[Field],
     node: &Node,
-    pairing: &mut Pairing,
+    pairing: &Pairing,
     by_position: bool,
     symptoms: &mut Vec<Symptom>,
 ) -> Vec<usize> {
@@ -41,14 +42,16 @@ pub fn check(
             "Declare a field that the files have, with `gluedrift sync --allow add-columns`.",
         ));
     }
+    // A name may be the declared one in another case, or with other separators.
+    let candidates = pairing.undeclared.iter().enumerate().rev();
+    let candidates = candidates.filter(|(_, extra)| !by_position && extra.values() > 0 && extra.name != ANY_KEY);
+    let mut respellings = candidates.map(|(at, extra)| (normalized(&extra.name), at)).into_group_map();
+    let mut extras = pairing.undeclared.iter().copied().map(Some).collect_vec();
     for (at, field) in declared.iter().enumerate() {
-        let lacks_values = pairing.meant[at].is_none_or(|node| node.values() == 0);
-        let renamed = pairing
-            .undeclared
-            .iter()
-            .position(|extra| !by_position && lacks_values && is_respelling(&field.name, extra));
-        let symptom = match renamed {
-            Some(found) => Some(rename(spec, field, pairing.undeclared.remove(found))),
+        let may_be_renamed = !respellings.is_empty() && pairing.meant[at].is_none_or(|node| node.values() == 0);
+        let renamed = may_be_renamed.then(|| extras[respellings.get_mut(&normalized(&field.name))?.pop()?].take());
+        let symptom = match renamed.flatten() {
+            Some(found) => Some(rename(spec, field, found)),
             None => avro_lookup(spec, parent, field, pairing.meant[at]),
         };
         if let Some(symptom) = symptom {
@@ -56,7 +59,8 @@ pub fn check(
             explained.push(at);
         }
     }
-    symptoms.extend(pairing.undeclared.iter().map(|extra| undeclared(spec, parent, declared, extra)));
+    let names = places_by_name(if extras.is_empty() { &[] } else { declared });
+    symptoms.extend(extras.into_iter().flatten().map(|extra| undeclared(spec, parent, &names, extra)));
     explained
 }
 
@@ -93,11 +97,6 @@ fn types_of(node: &Node) -> Choice {
     node.classes.iter().filter_map(|(class, _)| own_type(*class)).collect()
 }
 
-/// Whether a name is the declared one in another case or with other separators.
-fn is_respelling(declared: &str, extra: &Node) -> bool {
-    extra.values() > 0 && extra.name != ANY_KEY && normalized(declared) == normalized(&extra.name)
-}
-
 fn rename(spec: &ReadSpec, field: &Field, found: &Node) -> Symptom {
     let (name, key) = (&field.name, found.label());
     let symptom =
@@ -131,10 +130,10 @@ fn avro_lookup(spec: &ReadSpec, parent: &str, field: &Field, node: Option<&Node>
     Some(symptom.remedy(Action::Catalog, summary))
 }
 
-fn undeclared(spec: &ReadSpec, parent: &str, declared: &[Field], extra: &Node) -> Symptom {
+fn undeclared(spec: &ReadSpec, parent: &str, declared: &HashMap<&str, usize>, extra: &Node) -> Symptom {
     let name = if extra.label().is_empty() { format!("_col{}", extra.position) } else { extra.label().to_owned() };
     let kind = Kind::UndeclaredColumn;
-    let symptom = if spec.format.is_typed() && declared.iter().any(|field| field.name == extra.name) {
+    let symptom = if spec.format.is_typed() && declared.contains_key(&*extra.name) {
         Symptom::fails(kind, "HIVE_CANNOT_OPEN_SPLIT", "the files hold it twice, under names that differ only in case")
             .remedy(Action::Writer, "Have the writer drop or rename one of the two.")
     } else if extra.values() == 0 || name.starts_with("__index_level_") {

@@ -11,7 +11,7 @@ use crate::catalog::model::{self, StorageDescriptor, Table};
 use crate::engines::athena;
 use crate::formats::{Format, ReadSpec};
 use crate::rules::definition::{self, Defect};
-use crate::types::{DataType, Field};
+use crate::types::{DataType, Field, places_by_name};
 
 pub struct Storage {
     /// Without its location and statistics.
@@ -46,13 +46,12 @@ impl Storage {
             &spec,
             Ok(ReadSpec { format: Format::Parquet { by_position: false } | Format::Orc { by_position: false }, .. })
         );
+        let (own_places, places) = (places_by_name(&own), places_by_name(if own.is_empty() { &[] } else { columns }));
         let own_type = |(at, column): (usize, &Field)| {
-            let own = if by_name { own.iter().find(|own| own.name == column.name) } else { own.get(at) }?;
+            let own = own.get(if by_name { *own_places.get(&*column.name)? } else { at })?;
             (own.data_type != column.data_type && defects.is_empty()).then(|| (at, own.data_type.clone()))
         };
-        let is_moved = |(at, own): (usize, &Field)| {
-            columns.iter().position(|column| column.name == own.name).is_some_and(|place| place != at)
-        };
+        let is_moved = |(at, own): (usize, &Field)| places.get(&*own.name).is_some_and(|place| *place != at);
         if let Ok(spec) = spec.as_mut()
             && spec.format.is_delimited()
             && own.iter().enumerate().any(is_moved)
@@ -75,7 +74,7 @@ impl Storage {
 
     /// The partition's own type for a column, if Athena decodes with it before it converts to the table's.
     pub fn decoded_as(&self, at: usize, table_type: &DataType) -> Option<&DataType> {
-        let (_, own) = self.own_types.iter().find(|(column, _)| *column == at)?;
+        let (_, own) = &self.own_types[self.own_types.binary_search_by_key(&at, |(column, _)| *column).ok()?];
         athena::coerces(own, table_type).then_some(own)
     }
 }

@@ -157,3 +157,8 @@ pub fn is_within(path: &str, parent: &str) -> bool {
 pub fn field_path(parent: &str, name: &str) -> String {
     if parent.is_empty() { name.to_lowercase() } else { format!("{parent}.{}", name.to_lowercase()) }
 }
+
+/// The position of the first field of each name. A table may have thousands, too many to search for each.
+pub fn places_by_name(fields: &[Field]) -> foldhash::HashMap<&str, usize> {
+    fields.iter().enumerate().rev().map(|(at, field)| (field.name.as_str(), at)).collect()
+}

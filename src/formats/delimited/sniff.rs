@@ -3,8 +3,7 @@
 //! The rest is then read that way, so that a wrong delimiter or a stray header is one fault, and not the
 //! ruin of every column.
 
-use std::collections::HashSet;
-
+use foldhash::HashSet;
 use itertools::Itertools;
 
 use super::split::{Fields, Syntax};
@@ -89,7 +88,7 @@ fn typed_columns(rows: &[Row], width: usize) -> Vec<usize> {
 }
 
 /// Whether a row has a number, time or boolean that is not a column's name, as a year may be.
-fn holds_data(row: &Row, declared: &[String]) -> bool {
+fn holds_data(row: &Row, declared: &HashSet<&String>) -> bool {
     row.iter().any(|cell| form(cell).is_data() && !declared.contains(&normalized(cell)))
 }
 
@@ -106,7 +105,7 @@ fn names_the_columns(row: &Row, below: &[Row], declared: &[String]) -> bool {
     let is_borne_out = || typed_columns(below, row.len()).into_iter().any(|at| form(&row[at]) == Form::Text);
     matching * 2 >= row.len().min(declared.len())
         && (matching > 1 || matching == 1 && (row.len() == 1 && declared.len() == 1 || is_borne_out()))
-        && !holds_data(row, declared)
+        && !holds_data(row, &declared.iter().collect())
 }
 
 /// Distinct words above columns of numbers or dates.
@@ -148,11 +147,11 @@ pub fn sniff(head: &[u8], spec: &ReadSpec, declared_syntax: Syntax) -> Sniffed {
     }
     let rows = rows(&lines, syntax);
     let names: Vec<String> = spec.columns.iter().map(|column| normalized(&column.name)).collect();
-    let (width, _) = width_with(data_lines, syntax, declared);
+    let (known, (width, _)) = (names.iter().collect(), width_with(data_lines, syntax, declared));
     let is_full = |row: &Row| row.len() >= width && row.iter().filter(|cell| !cell.is_empty()).count() >= width.min(2);
     let first_full = rows.iter().take(MAX_PREAMBLE).position(is_full);
     let before_data =
-        rows.iter().take(MAX_PREAMBLE.max(skipped)).take_while(|row| !is_full(row) || !holds_data(row, &names));
+        rows.iter().take(MAX_PREAMBLE.max(skipped)).take_while(|row| !is_full(row) || !holds_data(row, &known));
     let searched = if width == 1 { skipped.max(1) } else { usize::MAX };
     let by_name =
         before_data.take(searched).zip(1..).position(|(row, next)| names_the_columns(row, &rows[next..], &names));
@@ -185,8 +184,8 @@ pub fn sniff(head: &[u8], spec: &ReadSpec, declared_syntax: Syntax) -> Sniffed {
     }
     let (width, _) = width_with(lines.get(preamble..).unwrap_or_default(), syntax, declared);
     let kept = |cell: &String| {
-        let known = names.contains(&normalized(cell)) || is_name(cell.trim()) || declared == 0;
-        if known { cell.trim().to_owned() } else { String::new() }
+        let is_safe = known.contains(&normalized(cell)) || is_name(cell.trim()) || declared == 0;
+        if is_safe { cell.trim().to_owned() } else { String::new() }
     };
     let trusted = header.filter(|_| by_name.is_some() || declared == 0);
     Sniffed {

@@ -6,7 +6,7 @@ use crate::formats::keys::{collapse_ids, is_name};
 use crate::formats::{Json, ReadSpec};
 use crate::profile::scan::{WIDTH, Window, low_bits};
 use crate::profile::{ANY_KEY, Counter, ELEMENT, KEY, Node, VALUE};
-use crate::types::{DataType, Field};
+use crate::types::{DataType, Field, places_by_name};
 
 /// Undeclared paths past this many are folded into `*`.
 const MAX_UNDECLARED: usize = 2000;
@@ -61,6 +61,8 @@ pub struct Path<'a> {
     pub last_object: u64,
     pub is_shared: bool,
     children: Vec<PathId>,
+    /// The position of each declared field, filled when the first key is met.
+    declared: HashMap<&'a str, usize>,
     by_name: HashMap<String, PathId>,
     by_spelling: HashMap<Box<[u8]>, PathId>,
 }
@@ -80,8 +82,8 @@ impl<'a> Paths<'a> {
         let mut paths = Self {
             spec,
             json,
-            paths: Vec::new(),
-            counters: Vec::new(),
+            paths: Vec::with_capacity(spec.columns.len() + 2),
+            counters: Vec::with_capacity(spec.columns.len() + 2),
             any_formatted: false,
             undeclared: 0,
             spellings: 0,
@@ -94,7 +96,7 @@ impl<'a> Paths<'a> {
 
     fn add(&mut self, node: Node, shape: Shape<'a>) -> PathId {
         let is_shared = node.name == ANY_KEY || node.name.starts_with('[');
-        let (children, by_name, by_spelling) = Default::default();
+        let (children, declared, by_name, by_spelling) = Default::default();
         self.paths.push(Path {
             shape,
             first: None,
@@ -102,6 +104,7 @@ impl<'a> Paths<'a> {
             last_object: 0,
             is_shared,
             children,
+            declared,
             by_name,
             by_spelling,
         });
@@ -182,15 +185,18 @@ impl<'a> Paths<'a> {
         let Json { case_sensitive, dots_in_keys, mappings, .. } = self.json;
         let folded = if *case_sensitive { key.to_owned() } else { key.to_lowercase() };
         let undotted = if *dots_in_keys { folded.replace('.', "_") } else { folded.clone() };
-        let reads = |field: &&Field| match mappings.get(&field.name) {
-            Some(mapped) => *mapped == folded,
-            None => field.name == undotted,
-        };
-        if let Some(field) = fields.iter().find(reads) {
+        let declared = &mut self.paths[parent as usize].declared;
+        if declared.is_empty() {
+            *declared = places_by_name(fields);
+        }
+        let mapped = mappings.iter().filter(|(_, mapped)| **mapped == folded).map(|(name, _)| name);
+        let readers = mapped.chain(Some(&undotted).filter(|name| !mappings.contains_key(*name)));
+        let is_declared = declared.contains_key(undotted.as_str());
+        if let Some(field) = readers.filter_map(|name| declared.get(name.as_str())).min().map(|at| &fields[*at]) {
             return self.child(parent, &field.name, Some(key), Some(&field.data_type));
         }
         let known = self.paths[parent as usize].by_name.contains_key(&undotted);
-        if fields.iter().any(|field| field.name == undotted) {
+        if is_declared {
             // Its column is mapped to another key.
             IGNORED
         } else if known || self.undeclared < MAX_UNDECLARED && is_name(key) {
@@ -208,7 +214,8 @@ impl<'a> Paths<'a> {
             // A path seen only on malformed lines has no counts, and its name is not to be trusted.
             nodes[at].children = children.filter(|child| child.occurrences() > 0).collect();
             let declared = if let Shape::Struct(fields) = path.shape { fields } else { &[] };
-            collapse_ids(&mut nodes[at], |name| declared.iter().any(|field| field.name == name));
+            let declared = places_by_name(declared);
+            collapse_ids(&mut nodes[at], |name| declared.contains_key(name));
         }
         nodes.swap_remove(ROOT as usize)
     }
