@@ -47,6 +47,18 @@ impl Window {
     }
 }
 
+/// The position of the first of these bytes, from `at` on. For short distances, where a call would cost more.
+#[inline(always)]
+pub fn find_any<const N: usize>(data: &[u8], mut at: usize, bytes: [u8; N]) -> Option<usize> {
+    while at < data.len() {
+        match Window::at(data, at).any_of(bytes) {
+            0 => at += WIDTH,
+            found => return Some(at + found.trailing_zeros() as usize).filter(|found| *found < data.len()),
+        }
+    }
+    None
+}
+
 /// The lowest `count` bits, for a count of at most 32.
 #[inline(always)]
 pub fn low_bits(count: usize) -> u32 {

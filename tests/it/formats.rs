@@ -26,6 +26,20 @@ async fn a_value_that_is_a_columns_name_makes_no_header() {
 }
 
 #[tokio::test]
+async fn a_fault_among_regular_quoted_lines_is_found() {
+    let quoted = || table(library::OPEN_CSV, "n int, s string").parameter("skip.header.line.count", "1");
+    let (header, regular) = ("\"n\",\"s\"\n", "\"1\",\"a, b\"\r\n2,\"\"\n\"3\",c\n".repeat(30));
+    for (line, expected) in [
+        ("\"4\",\"a \"\"b\"\"\"\n", &[][..]),
+        ("\"4.5\",\"a\"\n", &["error type_drift n"]),
+        ("\"4\",\"a\nb\"\n", &["error malformed_record"]),
+        (header, &["error format_mismatch"]),
+    ] {
+        check(quoted(), &[("a", format!("{header}{regular}{line}{regular}"))], expected).await;
+    }
+}
+
+#[tokio::test]
 async fn a_header_may_have_years_for_names() {
     let files = [("a", "country,2024,2025\nat,1,2\nbe,3,4\n")];
     check(with_header("country string, y2024 int, y2025 int"), &files, &[]).await;

@@ -4,7 +4,10 @@ mod cells;
 mod sniff;
 mod split;
 
+use std::ops::Range;
+
 use cells::{Cell, Context};
+use foldhash::HashMap;
 use split::{Fields, Syntax};
 
 use super::lines::{after_break, lines};
@@ -39,6 +42,7 @@ pub struct DelimitedRecords<'a> {
     /// Lines so far of a value with a line break in it.
     spanning: u32,
     fields: Fields,
+    texts: Vec<Range<usize>>,
     profile: Profile,
 }
 
@@ -82,11 +86,12 @@ impl<'a> DelimitedRecords<'a> {
         let most = spec.columns.len() + if last_takes_rest { 0 } else { MAX_UNDECLARED };
         dialect.width = dialect.width.clamp(1, most.max(1) as u32);
         let names = if names.is_empty() { &spec.field_names } else { names };
+        let declared = spec.columns.iter().rev().filter(|_| !names.is_empty());
+        let by_name: HashMap<String, _> = declared.map(|column| (normalized(&column.name), column)).collect();
         // Nodes go by position, so that pieces merge; a header only lends its spelling.
         let cell = |at: usize| {
             let spelling = names.get(at).filter(|name| !name.is_empty());
-            let name = spelling.map(|name| normalized(name));
-            let named = name.and_then(|name| spec.columns.iter().find(|column| normalized(&column.name) == name));
+            let named = spelling.and_then(|name| by_name.get(&normalized(name)).copied());
             let node = Node { spelling: spelling.cloned(), ..Node::named("", at) };
             Cell::new(node, named.or(spec.columns.get(at)).map(|column| &column.data_type), spec)
         };
@@ -102,6 +107,7 @@ impl<'a> DelimitedRecords<'a> {
             enclosed: vec![Seen::default(); dialect.width as usize],
             spanning: 0,
             fields: Fields::default(),
+            texts: Vec::new(),
             profile: Profile::default(),
         }
     }
@@ -135,6 +141,20 @@ impl<'a> DelimitedRecords<'a> {
         }
         odd.seen.number += 1;
         Self::count(&mut odd.cells, data, start, ends, line, context);
+    }
+
+    /// Counts a regular OpenCSV record whose quotes only enclose its fields, and returns where it ends.
+    #[inline(never)]
+    fn quoted_line(&mut self, data: &[u8], start: usize, line: u64) -> Option<usize> {
+        let end = self.syntax.simple_line(data, start, &mut self.texts)?;
+        if self.texts.len() != self.cells.len() || self.header.as_deref() == Some(&data[start..end]) {
+            return None;
+        }
+        self.profile.rows += 1;
+        for (cell, text) in self.cells.iter_mut().zip(&self.texts) {
+            cell.observe(data, text.start, text.end, line, self.context);
+        }
+        Some(end)
     }
 
     /// A line that is blank, a repeated header, or has quotes or escapes. `ends` are its raw delimiters.
@@ -236,8 +256,12 @@ impl Records for DelimitedRecords<'_> {
         let rare = [b'\n', b'\r', quote, escape.unwrap_or(quote)];
         let (width, header_length) = (self.cells.len(), self.header.as_ref().map_or(0, Vec::len));
         let mut ends = Vec::with_capacity(width + 2 * WIDTH);
-        let (mut start, mut line) = (0, first_line);
+        let (mut start, mut line, mut expects_quotes) = (0, first_line, false);
         while start < block.len() {
+            if expects_quotes && let Some(end) = self.quoted_line(block, start, line) {
+                (start, line) = (after_break(block, end), line + 1);
+                continue;
+            }
             let (mut at, mut plain) = (start, true);
             ends.clear();
             let end = loop {
@@ -268,6 +292,7 @@ impl Records for DelimitedRecords<'_> {
             } else {
                 self.unusual(block, start, &ends, line);
             }
+            expects_quotes = !plain && self.syntax.open_csv && self.spanning == 0;
             (start, line) = (after_break(block, end), line + 1);
         }
         line - first_line
