@@ -137,7 +137,8 @@ impl Records for PatternRecords<'_> {
     fn lines(&mut self, block: &[u8], first_line: u64) -> u64 {
         let mut line = first_line;
         for text in lines(block) {
-            if self.runaways < MAX_RUNAWAY_LINES && self.count(&String::from_utf8_lossy(text), line).is_none() {
+            let decoded = simdutf8::basic::from_utf8(text).map_or_else(|_| String::from_utf8_lossy(text), Into::into);
+            if self.runaways < MAX_RUNAWAY_LINES && self.count(&decoded, line).is_none() {
                 self.profile.fault(if text.is_empty() { Fault::BlankLine } else { Fault::Unmatched }, line);
             }
             line += 1;
