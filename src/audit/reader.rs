@@ -15,6 +15,8 @@ use crate::table::Storage;
 
 /// Bytes that are fetched and not yet decoded, in KiB.
 const BUFFERED_KIB: u32 = 32 << 10;
+/// A decoder of more columns than this holds megabytes of counters, so its stream counts twice.
+const WIDE: usize = 500;
 
 static BUFFERS: Semaphore = Semaphore::const_new(BUFFERED_KIB as usize);
 /// Objects that are decoded as they arrive. Each has a thread, which mostly waits.
@@ -46,7 +48,7 @@ pub async fn read(store: &Store, storage: &Arc<Storage>, object: &Object, depth:
         outcome = result.await.expect("decoding catches its own panics");
     }
     if let Err(Interruption::NeedsMore) = outcome {
-        let _stream = STREAMS.acquire().await.expect("never closed");
+        let _stream = STREAMS.acquire_many(if spec.columns.len() > WIDE { 2 } else { 1 }).await.expect("never closed");
         let work = decode(Some(blocking_fetch(store.clone(), object.clone())));
         outcome =
             tokio::task::spawn_blocking(work).await.map_err(|error| Failure::Halted.because(error.to_string()))?;
