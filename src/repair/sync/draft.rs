@@ -82,8 +82,9 @@ pub fn same_columns(a: &[Column], b: &[Column]) -> bool {
 
 /// The table's columns for a partition, which keeps the comments and parameters of its own.
 pub fn adopted(own: &[Column], table: &[Column]) -> Vec<Column> {
-    let adopt = |column: &Column| match own.iter().find(|own| own.name.eq_ignore_ascii_case(&column.name)) {
-        Some(own) => Column { r#type: column.r#type.clone(), ..own.clone() },
+    let by_name: HashMap<String, &Column> = own.iter().rev().map(|own| (own.name.to_ascii_lowercase(), own)).collect();
+    let adopt = |column: &Column| match by_name.get(&column.name.to_ascii_lowercase()) {
+        Some(&own) => Column { r#type: column.r#type.clone(), ..own.clone() },
         None => column.clone(),
     };
     table.iter().map(adopt).collect()
