@@ -11,6 +11,7 @@ mod infer;
 mod limits;
 mod listing;
 mod memory;
+mod pressure;
 mod privacy;
 mod projection;
 mod published;
