@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use tokio::sync::Semaphore;
 
 use super::model::{Database, Partition, SchemaReference, Table};
 use super::{Catalog, DatabaseId, Paged, PartitionQuery, RegisteredSchema, Rejected, TableId, Write};
@@ -13,6 +14,7 @@ use crate::service::{AdaptiveLimiter, Attempts, Failure, Meter, Request, Result}
 
 const PATIENCE: Duration = Duration::from_secs(20);
 const SEGMENTS: i32 = 8;
+const MAX_IN_FLIGHT: usize = 12;
 /// Each partition repeats its table's columns, so a page of a wide table would take hundreds of megabytes.
 const COLUMNS_PER_PAGE: usize = 100_000;
 const KEYS_PER_BATCH: usize = 1000;
@@ -29,6 +31,9 @@ pub struct CatalogClient {
     backend: Arc<dyn Catalog>,
     rate: Option<Arc<DefaultDirectRateLimiter>>,
     limiter: Arc<AdaptiveLimiter>,
+    /// No more segments are begun than can be in flight. One large table is then whole, and being audited, while
+    /// the next still waits on Glue's pace.
+    segments: Arc<Semaphore>,
     meter: Meter,
     partitions_per_page: usize,
 }
@@ -36,8 +41,14 @@ pub struct CatalogClient {
 impl CatalogClient {
     pub fn new(backend: Arc<dyn Catalog>, pace: Option<Pace>, meter: Meter) -> Self {
         let rate = pace.map(|pace| RateLimiter::direct(Quota::per_second(pace.per_second).allow_burst(pace.burst)));
-        let limiter = Arc::new(AdaptiveLimiter::new(1, 12, 12));
-        Self { backend, rate: rate.map(Arc::new), limiter, meter, partitions_per_page: PartitionQuery::MAX_PAGE_SIZE }
+        Self {
+            backend,
+            rate: rate.map(Arc::new),
+            limiter: AdaptiveLimiter::new(1, MAX_IN_FLIGHT, MAX_IN_FLIGHT).into(),
+            segments: Semaphore::new(MAX_IN_FLIGHT).into(),
+            meter,
+            partitions_per_page: PartitionQuery::MAX_PAGE_SIZE,
+        }
     }
 
     /// A client whose pages of partitions suit a table of this many columns.
@@ -133,6 +144,7 @@ impl CatalogClient {
         drop(first.items);
         let (take, query) = (&Mutex::new(take), &query);
         let segments = (0..SEGMENTS).map(|number| async move {
+            let _turn = self.segments.acquire().await.expect("never closed");
             let query = PartitionQuery { segment: Some((number, SEGMENTS)), ..*query };
             self.pages(None, |token| self.backend.partitions(&query, token), |page| take.lock().unwrap()(page)).await
         });

@@ -32,6 +32,21 @@ async fn a_wide_table_has_fewer_partitions_to_a_page() {
 }
 
 #[tokio::test]
+async fn large_tables_that_wait_for_their_segments_are_all_read() {
+    let world = daily(500, 600);
+    for name in ["u", "v"] {
+        let files = (0..600).map(|number| (format!("dt={}/a", day(number)), "1\n"));
+        world.add(&csv("n int").keys("dt string").named(name), files);
+    }
+    // A retry makes a segment hold its turn while the other tables ask for theirs.
+    for segment in (0..8).flat_map(|n| ["t", "u"].map(|table| format!("partitions shop.{table} segment {n}"))) {
+        world.faults.nth(&segment, 1, Effect::Fail(Failure::Transient));
+    }
+    let report = world.check(&["error type_drift n in dt=2020-01-08"]).await;
+    assert!(report.tables.iter().map(|table| table.coverage.partitions_read).eq([600; 3]));
+}
+
+#[tokio::test]
 async fn a_large_table_is_read_in_segments() {
     let world = daily(500, 600);
     let report = world.check(&["error type_drift n in dt=2020-01-08"]).await;
