@@ -20,7 +20,7 @@ from random import Random
 
 import simlake
 from bench_scene import Scene
-from bench_timing import LATENCY, Run, measure, median
+from bench_timing import LATENCY, PATIENCE, Run, measure, median
 from bench_workloads import WORKLOADS, Goals, Workload
 
 HERE = Path(__file__).parent
@@ -40,14 +40,20 @@ class Result:
 def fastest_peer(work: Workload, scene: Scene, endpoint: str, runs: int | None) -> tuple[str, Run]:
     threads = os.environ.get("PEER_THREADS", "4" if len(scene.lake.objects) < 150 else "96")  # DuckDB's best, as tried
 
-    def run_peer(peer: str) -> Run:
+    def run_peer(peer: str, patience: float = PATIENCE) -> Run:
         python = subprocess.check_output([HERE / "lab", "peer", peer], text=True).strip()  # installs it, once
-        run = measure(peer, [python, HERE / "peers.py", peer], endpoint, json.dumps(scene.job), PEER_THREADS=threads)
+        command = [python, HERE / "peers.py", peer]
+        run = measure(peer, command, endpoint, json.dumps(scene.job), patience, PEER_THREADS=threads)
         if int(run.output) != scene.blanks:
             sys.exit(f"{peer} counted {int(run.output)} empty columns, not {scene.blanks}")
         return run
 
-    first = {peer: run_peer(peer) for peer in work.peers}
+    first: dict[str, Run] = {}
+    for peer in work.peers:
+        try:  # one that has taken longer than another cannot be the fastest
+            first[peer] = run_peer(peer, min((run.seconds for run in first.values()), default=PATIENCE))
+        except TimeoutError as slower:
+            print(slower, file=sys.stderr)
     best = min(first, key=lambda peer: first[peer].seconds)
     return PEER_NAMES[best], median(first[best], partial(run_peer, best), runs)
 

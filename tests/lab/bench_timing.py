@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 LATENCY = 0.02
 TIME = "/usr/bin/time"  # GNU time: unlike a child of this process, its child does not inherit the lake's memory
 PATIENCE = 1800
+TIMED_OUT = 124  # the exit status of `timeout`
 
 
 @dataclass
@@ -25,18 +26,21 @@ class Run:
     cpu: float
 
 
-def measure(label: str, command: list, endpoint: str, stdin: str = "", **variables: str) -> Run:
+def measure(label: str, command: list, endpoint: str, stdin: str = "", patience: float = PATIENCE, **variables) -> Run:
+    """Raises TimeoutError if it takes more seconds than `patience`."""
     if not os.path.exists(TIME):
         sys.exit(f"measuring memory needs GNU time at {TIME}: install the package `time`")
     with tempfile.NamedTemporaryFile("r") as usage:
-        timed = [TIME, "-qo", usage.name, "-f", "%U %S %M", "timeout", str(PATIENCE), *command]
+        timed = [TIME, "-qo", usage.name, "-f", "%U %S %M", "timeout", str(patience), *command]
         environment, started = os.environ | variables | {"AWS_ENDPOINT_URL": endpoint}, time.perf_counter()
         done = subprocess.run(timed, env=environment, input=stdin, capture_output=True, text=True)
         seconds = time.perf_counter() - started
         user, system, kib = map(float, usage.read().split())
+    requests = json.load(urllib.request.urlopen(endpoint + "/lab/requests"))
+    if done.returncode == TIMED_OUT:
+        raise TimeoutError(f"{label:16} was stopped after {patience:.2f} s")
     if not done.stdout:
         sys.exit(f"{label} printed nothing: {' '.join(done.stderr.split())[-300:]}")
-    requests = json.load(urllib.request.urlopen(endpoint + "/lab/requests"))
     line = f"{label:16} {seconds:7.2f} s  cpu {user + system:6.2f} s  {kib / 1024:6.0f} MiB  {requests}"
     print(line, file=sys.stderr)
     return Run(done.stdout, seconds, kib / 1024, requests, user + system)
