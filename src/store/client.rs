@@ -15,6 +15,8 @@ use crate::service::{AdaptiveLimiter, Attempts, Failure, Meter, Request, Result}
 const PATIENCE: Duration = Duration::from_secs(4);
 const LIST_PATIENCE: Duration = Duration::from_secs(8);
 const PUT_PATIENCE: Duration = Duration::from_secs(60);
+/// How much room is made for bytes that have not yet come.
+const MAX_RESERVED: u64 = 8 << 20;
 
 #[derive(Clone)]
 pub struct Store {
@@ -150,11 +152,16 @@ impl Download {
         Ok(chunk)
     }
 
+    /// Each chunk is copied at once: one that is kept would hold on to the whole of its connection's buffer.
     pub async fn bytes(mut self) -> Result<Bytes> {
-        let mut chunks = Vec::new();
+        let mut bytes = Vec::new();
         while let Some(chunk) = self.next().await? {
-            chunks.push(chunk);
+            let to_come = self.get.range.as_ref().map_or(0, |range| range.end.saturating_sub(range.start));
+            if bytes.is_empty() {
+                bytes.reserve_exact(chunk.len() + to_come.min(MAX_RESERVED) as usize);
+            }
+            bytes.extend_from_slice(&chunk);
         }
-        Ok(if chunks.len() == 1 { chunks.swap_remove(0) } else { chunks.concat().into() })
+        Ok(bytes.into())
     }
 }
