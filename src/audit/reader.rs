@@ -15,6 +15,8 @@ use crate::table::Storage;
 
 /// Bytes that are fetched and not yet decoded, in KiB.
 const BUFFERED_KIB: u32 = 32 << 10;
+/// A decoder of more columns than this holds megabytes of counters, so its stream counts twice.
+const WIDE: usize = 500;
 
 static BUFFERS: Semaphore = Semaphore::const_new(BUFFERED_KIB as usize);
 /// Objects that are decoded as they arrive. Each has a thread, which mostly waits.
@@ -46,7 +48,7 @@ pub async fn read(store: &Store, storage: &Arc<Storage>, object: &Object, depth:
         outcome = result.await.expect("decoding catches its own panics");
     }
     if let Err(Interruption::NeedsMore) = outcome {
-        let _stream = stream_permit().await;
+        let _stream = stream_permit(spec.columns.len()).await;
         let work = decode(Some(blocking_fetch(store.clone(), object.clone())));
         outcome =
             tokio::task::spawn_blocking(work).await.map_err(|error| Failure::Halted.because(error.to_string()))?;
@@ -57,8 +59,8 @@ pub async fn read(store: &Store, storage: &Arc<Storage>, object: &Object, depth:
     })
 }
 
-pub async fn stream_permit() -> SemaphorePermit<'static> {
-    STREAMS.acquire().await.expect("never closed")
+pub async fn stream_permit(columns: usize) -> SemaphorePermit<'static> {
+    STREAMS.acquire_many(if columns > WIDE { 2 } else { 1 }).await.expect("never closed")
 }
 
 pub fn blocking_fetch(store: Store, object: Object) -> Fetch {

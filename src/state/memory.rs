@@ -1,12 +1,16 @@
 //! One table's remembered profiles, kept by groups of like objects.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::folders::{Entry, Folders};
 use super::packed::{self, Undecodable};
 use crate::profile::{Outlines, Packed};
+
+/// Far beyond any real size, count or time, and safe to add up.
+const MAX_NUMBER: u64 = 1 << 56;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Member {
@@ -41,13 +45,20 @@ pub struct Remembered {
     pub exhaustive: bool,
 }
 
-/// A folder's address, and the fingerprint of the way it was read.
-pub type FolderKey = (Box<str>, u64);
+impl Remembered {
+    /// Whether a run could have stored it, beside so many outlines.
+    fn is_sound(&self, outlines: usize) -> bool {
+        let times = self.groups.iter().flat_map(|group| &group.members).map(|member| member.modified);
+        let mut numbers = times.chain([self.newest]).map(i64::unsigned_abs).chain([self.objects, self.bytes]);
+        numbers.all(|number| number <= MAX_NUMBER)
+            && self.groups.iter().all(|group| (group.profile.outline as usize) < outlines)
+    }
+}
 
 #[derive(Clone, Default)]
 pub struct TableMemory {
     pub outlines: Arc<Outlines>,
-    pub folders: BTreeMap<FolderKey, Arc<Remembered>>,
+    pub folders: Folders,
     /// Key prefixes that are listed on every run, because a finding rests on their listing.
     pub watched: BTreeSet<String>,
     /// Folders that once were registered partitions, and that someone has dropped.
@@ -55,43 +66,37 @@ pub struct TableMemory {
     pub must_save: bool,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Stored {
-    outlines: Vec<Arc<[u8]>>,
-    folders: Vec<(FolderKey, Arc<Remembered>)>,
-    watched: BTreeSet<String>,
-    removed: BTreeSet<String>,
-}
-
 impl TableMemory {
     pub fn differs_from(&self, old: &Self) -> bool {
         old.must_save || (&self.folders, &self.watched, &self.removed) != (&old.folders, &old.watched, &old.removed)
     }
 
-    /// What is remembered of a folder, however it was read.
-    pub fn of_folder(&self, address: &str) -> impl Iterator<Item = (&FolderKey, &Arc<Remembered>)> {
-        self.folders.range((address.into(), 0)..=(address.into(), u64::MAX))
+    /// Whether anything is remembered of a folder, however it was read.
+    pub fn knows(&self, address: &str) -> bool {
+        self.folders.starting_at(address).next().is_some_and(|((folder, _), _)| *folder == *address)
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        let used: BTreeSet<u32> =
-            self.folders.values().flat_map(|folder| &folder.groups).map(|group| group.profile.outline).collect();
-        let slots = 0..used.last().map_or(0, |last| last + 1);
-        let stored = Stored {
-            // An outline that nothing uses any more leaves an empty slot, so that the others keep their numbers.
-            outlines: slots
-                .map(|slot| self.outlines.encoded(slot).filter(|_| used.contains(&slot)).unwrap_or_default())
-                .collect(),
-            folders: self.folders.iter().map(|(key, folder)| (key.clone(), folder.clone())).collect(),
-            watched: self.watched.clone(),
-            removed: self.removed.clone(),
-        };
-        packed::encode(&stored)
+        let mut used = BTreeSet::new();
+        self.folders
+            .iter()
+            .for_each(|(_, folder)| used.extend(folder.groups.iter().map(|group| group.profile.outline)));
+        // An outline that nothing uses any more leaves an empty slot, so that the others keep their numbers.
+        let outlines: Vec<Arc<[u8]>> = (0..used.last().map_or(0, |last| last + 1))
+            .map(|slot| self.outlines.encoded(slot).filter(|_| used.contains(&slot)).unwrap_or_default())
+            .collect();
+        packed::encode(&(outlines, &self.folders, &self.watched, &self.removed))
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Undecodable> {
-        let Stored { outlines, folders, watched, removed } = packed::decode(bytes)?;
-        let outlines = Arc::new(Outlines::from_encoded(outlines));
-        Ok(Self { outlines, folders: folders.into_iter().collect(), watched, removed, must_save: false })
+        packed::decode_with(bytes, |values| {
+            let ((outlines, count), mut folders): ((Vec<_>, usize), _) = (values.next()?, Folders::default());
+            for _ in 0..count {
+                let (key, folder) = values.next().filter(|(_, folder): &Entry| folder.is_sound(outlines.len()))?;
+                folders.insert(key, folder);
+            }
+            let ((watched, removed), outlines) = (values.next()?, Arc::new(Outlines::from_encoded(outlines)));
+            Some(Self { outlines, folders, watched, removed, must_save: false })
+        })
     }
 }

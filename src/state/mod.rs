@@ -1,5 +1,6 @@
 //! What is remembered between runs, in a folder or in S3. docs/state.md has the layout.
 
+mod folders;
 mod lease;
 mod memory;
 mod packed;
@@ -211,7 +212,7 @@ impl State {
         let path = Self::path_of("snapshots", catalog, database, table);
         let Some((bytes, _)) = self.fetch(&path).await? else { return Ok(SnapshotMemory::default()) };
         make_room(bytes.len() as u64).await;
-        Ok(self.unpack(&path, bytes, packed::decode).await?.unwrap_or_default())
+        Ok(self.unpack(&path, bytes, SnapshotMemory::decode).await?.unwrap_or_default())
     }
 
     pub async fn save_snapshot(
@@ -222,6 +223,6 @@ impl State {
         memory: &SnapshotMemory,
     ) -> service::Result<()> {
         let at = self.at(&Self::path_of("snapshots", catalog, database, table));
-        self.store.put(&at, Bytes::from(packed::encode(memory)), Precondition::None).await.map(drop)
+        self.store.put(&at, Bytes::from(memory.encode()), Precondition::None).await.map(drop)
     }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::packed::{self, Undecodable};
 use crate::lakehouse::Snapshot;
 use crate::lakehouse::hudi::Replacements;
 use crate::lakehouse::probe::Answer;
@@ -20,6 +21,16 @@ pub struct SnapshotMemory {
     /// When its files were last listed, once it had gone quiet.
     pub listed: i64,
     pub replacements: Replacements,
+}
+
+impl SnapshotMemory {
+    pub fn encode(&self) -> Vec<u8> {
+        packed::encode(self)
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, Undecodable> {
+        packed::decode_with(bytes, |values| values.next())
+    }
 }
 
 /// What a partition's files showed.

@@ -59,7 +59,7 @@ impl Prober<'_> {
     ) -> Result<T> {
         let at = file.uri(self.root);
         let object = Object { bucket: at.bucket.clone(), key: at.key.clone(), size: file.size, ..Object::default() };
-        let (store, _stream) = (self.store.clone(), reader::stream_permit().await);
+        let (store, _stream) = (self.store.clone(), reader::stream_permit(self.columns.len()).await);
         let source = Source::new(file.size, Vec::new(), Some(reader::blocking_fetch(store, object)));
         let decode = move || (formats::guarded(|| work(&Rows::open(&source, format)?)), source.interruption());
         self.share.charge(Request::S3Get, file.size.min(1 << 20));

@@ -100,7 +100,7 @@ impl Progress<'_> {
             None => (values_in(table, &at.key[table.root.key.len()..], partitions), None),
         };
         let (address, old) = (at.address(), self.audit.memory);
-        if old.removed.contains(&address) || old.of_folder(&address).next().is_some() {
+        if old.removed.contains(&address) || old.knows(&address) {
             self.memory.removed.insert(address);
         }
         self.watch(&at);
@@ -231,7 +231,7 @@ impl Progress<'_> {
         let Some(folder) = partition.folder.clone().filter(|_| partition.storage.spec.is_ok()) else { return };
         let key = (folder.address().into(), partition.storage.fingerprint);
         // Without the whole listing, a remembered Hudi file cannot be told from one that was replaced.
-        let known = self.audit.memory.folders.get(&key).filter(|_| complete || self.audit.timeline.is_none()).cloned();
+        let known = self.audit.memory.folders.get(&key).filter(|_| complete || self.audit.timeline.is_none());
         if let Err(error) = self.fill_in(&partition, &folder, &mut objects, &mut complete).await {
             self.miss(error);
             // What is remembered stands, findings included.
