@@ -140,11 +140,20 @@ impl fmt::Display for DataType {
             Self::Array(element) => write!(f, "array<{element}>"),
             Self::Map(key, value) => write!(f, "map<{key},{value}>"),
             Self::Struct(fields) => {
-                let fields = fields.iter().map(|field| format!("{}:{}", field.name, field.data_type));
+                let fields = fields.iter().map(|field| format!("{}:{}", hive_name(&field.name), field.data_type));
                 write!(f, "struct<{}>", fields.format(","))
             }
             Self::Union(branches) => write!(f, "uniontype<{}>", branches.iter().format(",")),
         }
+    }
+}
+
+/// In backticks only where the type could not be parsed again without them.
+fn hive_name(name: &str) -> String {
+    if name.starts_with('`') || name.contains([':', ',', '<', '>']) {
+        format!("`{}`", name.replace('`', "``"))
+    } else {
+        name.into()
     }
 }
 

@@ -94,18 +94,26 @@ impl<'a> Parser<'a> {
         self.require(">").map(|()| items)
     }
 
+    /// After an opening backtick, up to the closing one. Two stand for one.
+    fn quoted_name(&mut self) -> Result<String, TypeError> {
+        let mut name = String::new();
+        loop {
+            let (part, rest) = self.rest.split_once('`').ok_or_else(|| self.expected("`"))?;
+            (name, self.rest) = (name + part, rest);
+            let Some(rest) = rest.strip_prefix('`') else { return Ok(name.trim().into()) };
+            (name, self.rest) = (name + "`", rest);
+        }
+    }
+
     fn field(&mut self, depth: usize) -> Result<Field, TypeError> {
         let quoted = !self.strict && self.eat("`");
         let is_plain = |c: char| c.is_alphanumeric() || "_.$ ".contains(c);
-        let name = self.take_while(|c| if quoted { c != '`' } else { !":,<>".contains(c) });
+        let name = if quoted { self.quoted_name()? } else { self.take_while(|c| !":,<>".contains(c)).into() };
         if name.is_empty() || self.strict && !name.chars().all(is_plain) {
             return Err(self.expected("a field name of letters, digits and _"));
         }
-        if quoted {
-            self.require("`")?;
-        }
         self.require(":")?;
-        Ok(Field::new(name, self.data_type(depth)?))
+        Ok(Field::new(&name, self.data_type(depth)?))
     }
 
     fn data_type(&mut self, depth: usize) -> Result<DataType, TypeError> {
@@ -180,6 +188,15 @@ mod tests {
             let original = random_type(&mut random, 0);
             assert_eq!(original.to_string().parse(), Ok(original.clone()));
             assert_eq!(original.to_string().to_uppercase().parse(), Ok(original));
+        }
+    }
+
+    #[test]
+    fn a_name_that_needs_backticks_is_printed_with_them() {
+        for text in
+            ["struct<`dc:title`:int>", "struct<`a,b`:int,`c<d>`:int>", "struct<```a``:b`:int>", "struct<a`b:int>"]
+        {
+            assert_eq!(text.parse::<DataType>().unwrap().to_string(), text);
         }
     }
 
