@@ -170,8 +170,13 @@ impl Domain {
     fn exact_regex(&self) -> String {
         match self {
             Self::Enum(values) => values.iter().map(|value| regex::escape(value)).join("|"),
-            Self::Integer { most, digits, .. } => {
-                format!("-?[0-9]{{{},{}}}", digits.max(&1), most.to_string().len().max(*digits))
+            &Self::Integer { least, most, digits, .. } => {
+                let up_to = |widest: u64, padded: usize| {
+                    format!("[0-9]{{{},{}}}", padded.max(1), widest.to_string().len().max(padded))
+                };
+                // The sign is one of the digits that a value is padded to.
+                let negative = up_to(least.unsigned_abs(), digits.saturating_sub(1));
+                format!("{}|-{negative}", up_to(most.unsigned_abs(), digits))
             }
             Self::Date { pattern, .. } => pattern.regex.clone(),
             Self::Injected => "[^/]+".into(),
@@ -192,7 +197,8 @@ impl Domain {
         let (within, exact) = match self {
             Self::Injected => (true, true),
             Self::Enum(values) => {
-                (values.iter().any(|known| known.trim() == value), values.iter().any(|known| known == value))
+                let exact = values.iter().any(|known| known == value);
+                (exact || values.iter().any(|known| known.trim() == value), exact)
             }
             &Self::Integer { least, most, interval, digits } => {
                 let Ok(number) = value.parse::<i64>() else { return Reach::Misspelled };

@@ -31,6 +31,21 @@ async fn values_need_no_slash_between_them() {
 }
 
 #[tokio::test]
+async fn a_negative_value_may_be_the_widest_and_its_sign_counts_as_a_digit() {
+    for (settings, folder) in [("range=-100,5", "-100eu"), ("range=-5,5; digits=2", "-5eu")] {
+        let table = keyed("n2 int, region string").projecting("n2", &format!("type=integer; {settings}"));
+        let table = table.projecting("region", "type=injected").template("${n2}${region}");
+        check_folders(table, &[folder], 1, &[]).await;
+    }
+}
+
+#[tokio::test]
+async fn a_blank_after_a_comma_is_part_of_an_enums_value() {
+    let table = keyed("region string").projecting("region", "type=enum; values=eu, us");
+    check_folders(table.template("${region}"), &["eu", " us", "us"], 2, &["region=us"]).await;
+}
+
+#[tokio::test]
 async fn a_step_longer_than_the_format_loses_the_folders_between() {
     let hourly = |unit: &str| {
         let settings =
