@@ -5,6 +5,7 @@ mod avro;
 mod codec;
 mod columns;
 mod delimited;
+mod grok;
 mod json;
 mod keys;
 mod lines;

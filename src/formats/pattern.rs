@@ -1,10 +1,11 @@
 //! RegexSerDe and GrokSerDe: one pattern for each line, one group for each column.
 
+use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
 
-use super::ReadSpec;
 use super::lines::lines;
 use super::text::Records;
+use super::{ReadSpec, grok};
 use crate::java;
 use crate::profile::{Counter, Fault, Limit, Node, Profile};
 use crate::types::Field;
@@ -18,8 +19,8 @@ enum Matcher {
     /// No look-around or back-references: matches in linear time.
     Linear(regex::Regex),
     Backtracking(fancy_regex::Regex),
-    /// With the capture's name for each column.
-    Grok(grok::Pattern, Vec<String>),
+    /// With the number of each column's group.
+    Grok(fancy_regex::Regex, Vec<Option<usize>>),
 }
 
 #[derive(Debug)]
@@ -34,6 +35,10 @@ impl Hash for LinePattern {
     }
 }
 
+fn bounded(regex: &str) -> Result<fancy_regex::Regex, Box<fancy_regex::Error>> {
+    Ok(fancy_regex::RegexBuilder::new(regex).backtrack_limit(BACKTRACK_LIMIT).build()?)
+}
+
 impl LinePattern {
     pub fn regex(java_pattern: &str, ignore_case: bool) -> Result<Self, String> {
         let text = format!("(?s{})^(?:{})$", if ignore_case { "i" } else { "" }, java::regex::translate(java_pattern));
@@ -41,28 +46,24 @@ impl LinePattern {
         let possessive = ["++", "*+", "?+", "}+"].iter().any(|quantifier| java_pattern.contains(quantifier));
         let matcher = match regex::Regex::new(&text).ok().filter(|_| !possessive) {
             Some(linear) => Matcher::Linear(linear),
-            None => {
-                let built = fancy_regex::RegexBuilder::new(&text).backtrack_limit(BACKTRACK_LIMIT).build();
-                Matcher::Backtracking(built.map_err(|error| error.to_string())?)
-            }
+            None => Matcher::Backtracking(bounded(&text).map_err(|error| error.to_string())?),
         };
         Ok(Self { text, matcher })
     }
 
     /// `custom` holds one `NAME pattern` a line. Captures go to columns by name.
     pub fn grok(pattern: &str, custom: &str, columns: &[Field]) -> Result<Self, String> {
-        let mut library = grok::Grok::with_default_patterns();
-        for (name, definition) in custom.lines().filter_map(|line| line.trim().split_once(char::is_whitespace)) {
-            library.add_pattern(name.to_owned(), java::regex::translate(definition.trim()));
-        }
-        let compiled = library.compile(&java::regex::translate(pattern), true).map_err(|error| error.to_string())?;
-        let mut in_order: Vec<&str> = compiled.capture_names().collect();
-        in_order.sort_by_key(|name| pattern.find(&format!(":{name}")).unwrap_or(usize::MAX));
-        let by_name = |column: &Field| in_order.iter().find(|name| name.eq_ignore_ascii_case(&column.name));
+        let grok::Expanded { regex, aliases } = grok::expand(pattern, custom)?;
+        let compiled = bounded(&regex).map_err(|error| format!("it expands to a regex with the fault {error:?}"))?;
+        let names = compiled.capture_names().zip(0..).filter_map(|(name, number)| Some((name?, number)));
+        let groups: BTreeMap<&str, usize> =
+            names.map(|(name, number)| (aliases.get(name).map_or(name, String::as_str), number)).collect();
+        let mut in_order = Vec::from_iter(groups);
+        in_order.sort_by_key(|(name, _)| pattern.find(&format!(":{name}")).unwrap_or(usize::MAX));
+        let by_name = |column: &Field| in_order.iter().find(|(name, _)| name.eq_ignore_ascii_case(&column.name));
         let named = columns.iter().any(|column| by_name(column).is_some());
-        let capture = |(at, column)| if named { by_name(column) } else { in_order.get(at) };
-        let captures =
-            columns.iter().enumerate().map(capture).map(|name| name.copied().unwrap_or_default().into()).collect();
+        let capture = |(at, column)| if named { by_name(column) } else { in_order.get(at) }.map(|(_, number)| *number);
+        let captures = columns.iter().enumerate().map(capture).collect();
         Ok(Self { text: format!("{pattern}\n{custom}"), matcher: Matcher::Grok(compiled, captures) })
     }
 
@@ -111,20 +112,16 @@ impl<'a> PatternRecords<'a> {
                 regex.captures_read(locations, text)?;
                 count(&|number| locations.get(number));
             }
-            Matcher::Backtracking(regex) => {
+            matcher @ (Matcher::Backtracking(regex) | Matcher::Grok(regex, _)) => {
                 let Ok(captures) = regex.captures(text) else {
                     self.runaways += 1;
                     self.profile.fault(Fault::Unchecked(Limit::Backtracking), line);
                     return Some(());
                 };
                 let captures = captures?;
-                count(&|number| captures.get(number).map(|group| (group.start(), group.end())));
-            }
-            Matcher::Grok(pattern, names) => {
-                let matches = pattern.match_against(text)?;
-                let offset = |group: &str| group.as_ptr().addr() - text.as_ptr().addr();
-                count(&|number| {
-                    matches.get(&names[number - 1]).map(|group| (offset(group), offset(group) + group.len()))
+                count(&|column| {
+                    let number = if let Matcher::Grok(_, numbers) = matcher { numbers[column - 1]? } else { column };
+                    captures.get(number).map(|group| (group.start(), group.end()))
                 });
             }
         }

@@ -77,6 +77,48 @@ async fn backtracking_is_bounded() {
     assert_partial(table, "a", "a".repeat(60) + "\n", "backtracking").await;
 }
 
+fn grok(columns: &str, pattern: &str, custom: &str) -> TableBuilder {
+    let table = table("com.amazonaws.glue.serde.GrokSerDe", columns);
+    table.property("input.format", pattern).property("input.grokCustomPatterns", custom)
+}
+
+#[tokio::test]
+async fn grok_backtracks_no_further_than_a_regex() {
+    let table = grok("s string", "%{RUN:s}b", "RUN (?:a|a(?=a))*");
+    assert_partial(table, "a", "a".repeat(60) + "\n", "backtracking").await;
+}
+
+#[tokio::test]
+async fn an_ordinary_line_that_grok_does_not_match_is_within_the_limit() {
+    let table = || grok("clientip string, response int", "%{COMBINEDAPACHELOG}", "");
+    let agent = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/120.0 Safari/537.36";
+    let path = "/shop/shoes?size=42&colour=dark-blue&session=9f86d081884c7d659a2feaa0c55ad015".repeat(12);
+    let line =
+        format!("10.0.0.1 - ann [01/Mar/2026:08:30:00 +0000] \"GET {path} HTTP/1.1\" 200 512 \"-\" \"{agent}\"\n");
+    check(table(), &[("a", &line)], &[]).await;
+    for odd in [line.replace("/Mar/", "/03/"), line.replace(" 200 ", " ok ")] {
+        check(table(), &[("a", line.repeat(9) + &odd)], &["error malformed_record"]).await;
+    }
+}
+
+#[tokio::test]
+async fn grok_definitions_expand_only_so_far() {
+    let doubling: String = (0..60).map(|n| format!("P{n} %{{P{0}}}%{{P{0}}}\n", n + 1)).collect();
+    for custom in [doubling + "P60 a", "P0 a%{P0}".into()] {
+        let world = World::new();
+        world.add(&grok("s string", "%{P0:s}", &custom), [("a", "a\n")]);
+        assert!(matches!(outcome(&world.audit().await), (Status::Skipped, why) if why.contains("expand too far")));
+    }
+}
+
+#[tokio::test]
+async fn grok_captures_go_to_columns_by_name_or_else_in_order() {
+    let pattern = "%{NAME=[a-z]+} %{NAME:z-name} %{INT:count:int} (?<rest>.*)";
+    for columns in ["rest boolean, count int, z-name string", "a string, b int, c boolean"] {
+        check(grok(columns, pattern, ""), &[("a", "get ann 12 true\n")], &[]).await;
+    }
+}
+
 #[tokio::test]
 async fn a_damaged_object_of_any_format_is_survived() {
     let numbers = std::sync::Arc::new(arrow::array::Int64Array::from_iter_values(0..50));
