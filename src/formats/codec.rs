@@ -114,7 +114,8 @@ impl<R: BufRead> Read for HadoopBlocks<R> {
             }
             let mut chunk = vec![0; self.length()?];
             self.input.read_exact(&mut chunk)?;
-            let mut plain = vec![0; self.owed];
+            // Neither codec expands further than this, whatever the block claims.
+            let mut plain = vec![0; self.owed.min(chunk.len() * 255)];
             let count = match self.codec {
                 Codec::Snappy => snap::raw::Decoder::new().decompress(&chunk, &mut plain)?,
                 _ => lz4_flex::block::decompress_into(&chunk, &mut plain).map_err(io::Error::other)?,

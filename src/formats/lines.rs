@@ -6,7 +6,8 @@ use memchr::{memchr2, memrchr2};
 
 /// Athena's limit on a row.
 pub const MAX_RECORD: usize = 32 << 20;
-const BLOCK: usize = 128 << 10;
+/// How much text is parsed at a time, unless one line is longer.
+pub const BLOCK: usize = 128 << 10;
 
 /// The line at `start`: where its text ends, and where the next line begins.
 #[inline]

@@ -23,6 +23,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::LazyLock;
 
 pub use codec::{Codec, content_of};
+pub use lines::BLOCK;
 pub use pattern::LinePattern;
 pub use source::{Chunks, Fetch, Interruption, Source};
 pub use spec::{Format, Json, JsonSerde, Lazy, OpenCsv, ReadSpec};
@@ -81,18 +82,29 @@ pub fn is_undecided(profile: &Profile, spec: &ReadSpec) -> bool {
 }
 
 pub fn read(source: &Source, key: &str, spec: &ReadSpec, depth: Depth) -> Result<Profile, Interruption> {
-    DECODING.set(true);
-    let decoded = catch_unwind(AssertUnwindSafe(|| match spec.format {
+    let decoded = guarded(|| read_unguarded(source, key, spec, depth));
+    match source.interruption() {
+        Some(interruption) => Err(interruption),
+        None => Ok(decoded.unwrap_or_else(|| Profile::of_fault(Fault::Unchecked(Limit::Crash)))),
+    }
+}
+
+/// Lets a decoder's panic through, for the fuzzer to see.
+pub fn read_unguarded(source: &Source, key: &str, spec: &ReadSpec, depth: Depth) -> Profile {
+    match spec.format {
         Format::Parquet { .. } => parquet::read(source, spec, depth),
         Format::Orc { .. } => orc::read(source, spec, depth),
         Format::Avro { .. } => avro::read(source, spec, depth),
         _ => text::read(source, key, spec, depth),
-    }));
-    DECODING.set(false);
-    match source.interruption() {
-        Some(interruption) => Err(interruption),
-        None => Ok(decoded.unwrap_or_else(|_| Profile::of_fault(Fault::Unchecked(Limit::Crash)))),
     }
+}
+
+/// `None` if it panics. Every thread that decodes must do so in here.
+fn guarded<T>(decode: impl FnOnce() -> T) -> Option<T> {
+    let outer = DECODING.replace(true);
+    let decoded = catch_unwind(AssertUnwindSafe(decode));
+    DECODING.set(outer);
+    decoded.ok()
 }
 
 /// A decoder's panic may quote a value, so the process must not print it.

@@ -103,6 +103,21 @@ pub struct Stream {
 }
 
 impl Stream {
+    /// The next bytes, unconsumed: enough to tell what an object is, however few arrive at a time.
+    pub fn head(&mut self) -> io::Result<&[u8]> {
+        io::BufRead::fill_buf(self)?;
+        while self.chunk.len() < 512 && !self.range.is_empty() {
+            let more = self.next_chunk()?;
+            self.range.start += more.len() as u64;
+            self.chunk = [&self.chunk[..], &more].concat().into();
+        }
+        Ok(&self.chunk)
+    }
+
+    pub fn remaining(&self) -> u64 {
+        self.chunk.len() as u64 + self.range.end.saturating_sub(self.range.start)
+    }
+
     fn next_chunk(&mut self) -> io::Result<Bytes> {
         let Self { source, range, chunks, .. } = self;
         if let Some(held) = source.held_from(range.start, range.end).filter(|_| chunks.is_none()) {

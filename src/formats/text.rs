@@ -89,7 +89,7 @@ pub fn read(source: &Source, key: &str, spec: &ReadSpec, depth: Depth) -> Profil
 /// Reads the bytes up to `end`, or until they have expanded to `most`.
 fn read_head(source: &Source, codec: Codec, spec: &ReadSpec, depth: Depth, end: u64, most: u64) -> Profile {
     let mut input = source.stream(0..end);
-    if let Some(content) = input.fill_buf().ok().and_then(|head| codec.contradicted_by(head)) {
+    if let Some(content) = input.head().ok().and_then(|head| codec.contradicted_by(head)) {
         return Profile::of_fault(Fault::WrongSuffix(content));
     }
     let Ok(decoder) = codec.decoder(input) else { return Profile::of_fault(Fault::Unchecked(Limit::Unsupported)) };
@@ -116,9 +116,9 @@ fn read_in_pieces(source: &Source, spec: &ReadSpec, count: u64) -> Profile {
         piece.read(input, Depth::Whole)
     };
     let pieces: Vec<(Profile, u64)> = std::thread::scope(|scope| {
-        let threads: Vec<_> = (0..count).map(|number| scope.spawn(move || read(number))).collect();
-        let crashed = |_| (Profile::of_fault(Fault::Unchecked(Limit::Crash)), 0);
-        threads.into_iter().map(|thread| thread.join().unwrap_or_else(crashed)).collect()
+        let threads: Vec<_> = (0..count).map(|number| scope.spawn(move || super::guarded(|| read(number)))).collect();
+        let crashed = || (Profile::of_fault(Fault::Unchecked(Limit::Crash)), 0);
+        threads.into_iter().map(|thread| thread.join().ok().flatten().unwrap_or_else(crashed)).collect()
     });
     let (mut whole, mut before) = (Profile::default(), 0);
     for (mut piece, lines) in pieces {
