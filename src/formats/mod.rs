@@ -2,6 +2,7 @@
 //! gives a profile with a fault.
 
 mod avro;
+mod bounds;
 mod codec;
 mod columns;
 mod delimited;
@@ -22,6 +23,7 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::LazyLock;
 
+pub(crate) use bounds::check_avro_schema;
 pub use codec::{Codec, content_of};
 pub use lines::BLOCK;
 pub use pattern::LinePattern;

@@ -12,7 +12,7 @@ use orc_rust::statistics::{ColumnStatistics, TypeStatistics};
 
 use super::columns::{adopt, count_batch, emptied, skeleton, text_form, undecided_columns};
 use super::source::Stream;
-use super::{Depth, MAX_CHUNK, MAX_FOOTER, ReadSpec, Source, not_this_format};
+use super::{Depth, MAX_CHUNK, MAX_FOOTER, ReadSpec, Source, bounds, not_this_format};
 use crate::profile::{Carrier, Content, Counter, Fault, Limit, Measure, Node, Profile, Stored};
 
 /// A source that refuses one read above a size.
@@ -49,6 +49,10 @@ pub fn read(source: &Source, spec: &ReadSpec, depth: Depth) -> Profile {
         return Profile::of_fault(not_this_format(source, Content::Orc));
     }
     let source = &with_metadata_length(source).unwrap_or_else(|| source.clone());
+    let source = &match bounds::orc::with_checked_tail(source) {
+        Ok(source) => source,
+        Err(fault) => return Profile::of_fault(fault),
+    };
     let open = || orc_rust::reader::metadata::read_metadata(&mut Bounded(source.clone(), MAX_FOOTER));
     // The library panics on some footers that are cut short.
     let metadata = match std::panic::catch_unwind(std::panic::AssertUnwindSafe(open)) {

@@ -16,7 +16,7 @@ use parquet::file::statistics::Statistics;
 
 use super::columns::{adopt, bytes_form, count_batch, emptied, skeleton, text_form, undecided_columns};
 use super::source::Stream;
-use super::{Depth, MAX_CHUNK, MAX_FOOTER, ReadSpec, SAMPLED_PAGES, Source, footer_length, not_this_format};
+use super::{Depth, MAX_CHUNK, MAX_FOOTER, ReadSpec, SAMPLED_PAGES, Source, bounds, footer_length, not_this_format};
 use crate::profile::{Carrier, Content, Fault, Form, Limit, Measure, Node, Profile, Stored, TimeUnit};
 
 /// Chunks this close together are cheaper to fetch as one range.
@@ -56,6 +56,7 @@ fn footer(source: &Source) -> std::result::Result<ParquetMetaData, Fault> {
         .with_encoding_stats_policy(ParquetStatisticsPolicy::SkipAll)
         .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
     let bytes = source.bytes(start..end).map_err(|_| Fault::Corrupt)?;
+    bounds::parquet::check_footer(&bytes)?;
     ParquetMetaDataReader::decode_metadata_with_options(&bytes, Some(&options)).map_err(|_| Fault::Corrupt)
 }
 
@@ -222,6 +223,12 @@ fn read_pages(
             }
             if !held.holds(&span) {
                 held = source.clone().holding(with_neighbours(span, ranges[at + 1..].iter().flatten()))?;
+            }
+            for chunk in own {
+                if let Err(fault) = bounds::parquet::check_pages(&held.bytes(chunk.clone())?) {
+                    profile.fault(fault, 0);
+                    return Ok(());
+                }
             }
             let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(held.clone(), reader.clone())
                 .with_projection(ProjectionMask::roots(schema, [columns[at]]))

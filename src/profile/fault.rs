@@ -85,4 +85,6 @@ pub enum Limit {
     Crash,
     #[strum(to_string = "its records are on one line that passes the limit of 32 MB")]
     Line,
+    #[strum(to_string = "one block or page of it expands past the limit of 128 MiB")]
+    Block,
 }

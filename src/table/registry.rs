@@ -4,13 +4,14 @@ use serde_json::Value;
 
 use crate::catalog::RegisteredSchema;
 use crate::catalog::model::Column;
+use crate::formats::check_avro_schema;
 use crate::types::{DataType, Field};
 
-/// `None` for Protobuf, and for schemas with recursive or unknown types.
+/// `None` for Protobuf, and for schemas with recursive, unknown or too many types.
 pub fn columns_of(schema: &RegisteredSchema) -> Option<Vec<Column>> {
     let root: Value = serde_json::from_str(&schema.text).ok()?;
     let parsed = match schema.format.as_str() {
-        "AVRO" => from_avro(&root, &mut Vec::new()),
+        "AVRO" => check_avro_schema(&root).ok().and_then(|()| from_avro(&root, &mut Vec::new())),
         "JSON" => from_json_schema(&root),
         _ => None,
     };

@@ -1,8 +1,12 @@
 //! Budgets, and objects that cannot be had. What was not checked never looks clean.
 
+use std::sync::Arc;
+
+use gluedrift::formats::{self, Depth, Fetch, Source};
 use gluedrift::report::{Kind, Status};
 use gluedrift::service::Failure;
 use gluedrift::store::Tier;
+use gluedrift::table::{Definition, library};
 
 use crate::support::*;
 
@@ -98,6 +102,22 @@ async fn a_cut_body_is_resumed_and_never_blamed_on_the_object() {
     world.faults.nth("get", 2, Effect::Fail(Failure::Denied));
     let report = world.audit().await;
     assert_eq!((outcome(&report).0, report.findings.len()), (Status::Failed, 0));
+}
+
+#[test]
+fn a_body_that_arrives_a_byte_at_a_time_is_still_known_by_its_magic() {
+    let avro = avro_header(r#"{"type":"record","name":"r","fields":[{"name":"n","type":"int"}]}"#, "null");
+    for (table, key, body) in [
+        (csv("n int"), "a.gz", gzip(b"1\n")),
+        (table(library::AVRO, "n int"), "a", [avro, avro_block(1, &[2])].concat()),
+    ] {
+        let size = body.len() as u64;
+        let fetch: Fetch = Arc::new(move |_| Box::new(body.clone().into_iter().map(|byte| Ok(vec![byte].into()))));
+        let definition = Definition::new(table_id(), table.0, false).ok().unwrap();
+        let (source, spec) = (Source::new(size, Vec::new(), Some(fetch)), &definition.storage.spec);
+        let profile = formats::read(&source, key, spec.as_ref().ok().unwrap(), Depth::Whole).unwrap();
+        assert_eq!((profile.rows, profile.faults), (1, vec![]), "{key}");
+    }
 }
 
 #[tokio::test]

@@ -4,6 +4,7 @@ mod binary;
 mod catalog;
 mod failures;
 mod fix;
+mod forged;
 mod formats;
 mod founding;
 mod generated;

@@ -4,6 +4,7 @@ mod catalog;
 mod desk;
 mod faults;
 mod files;
+mod forged;
 mod store;
 
 use std::collections::HashMap;
@@ -14,6 +15,7 @@ pub use catalog::*;
 pub use desk::*;
 pub use faults::*;
 pub use files::*;
+pub use forged::*;
 use gluedrift::audit::{Audit, RunStart};
 use gluedrift::lake::Lake;
 use gluedrift::report::{Finding, Report, Severity, Status};

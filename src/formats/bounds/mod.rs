@@ -1,0 +1,17 @@
+//! Checks what the Parquet, ORC and Avro libraries take on trust. A panic of theirs is caught, but a stack overflow
+//! or a failed allocation ends the process, and an endless loop stalls it.
+
+pub mod avro;
+mod avro_schema;
+mod expand;
+pub mod orc;
+pub mod parquet;
+
+pub use avro_schema::check_avro_schema;
+
+use crate::profile::{Fault, Limit};
+
+/// The most that is decompressed in one piece.
+const MAX_BLOCK: usize = 128 << 20;
+const TOO_LARGE: Fault = Fault::Unchecked(Limit::Block);
+const TOO_DEEP: Fault = Fault::Unchecked(Limit::Depth);
