@@ -12,6 +12,7 @@ mod infer;
 mod limits;
 mod listing;
 mod memory;
+mod panics;
 mod privacy;
 mod projection;
 mod published;

@@ -16,6 +16,7 @@ pub enum Effect {
     Cut(usize),
     /// Something else happens just before the call.
     Race(Box<dyn Fn() + Send>),
+    Panic(&'static str),
 }
 
 struct Rule {
@@ -58,7 +59,7 @@ impl Faults {
 
     /// Returns where to cut the body, if anywhere.
     fn meet(&self, call: String) -> Result<Option<usize>> {
-        let mut outcome = Ok(None);
+        let (mut outcome, mut panic) = (Ok(None), None);
         for rule in self.rules.lock().unwrap().iter_mut().filter(|rule| call.starts_with(&rule.call)) {
             rule.seen += 1;
             match &rule.effect {
@@ -66,10 +67,12 @@ impl Faults {
                 Effect::Fail(failure) => outcome = Err(failure.because(format!("{call}: {failure:?}"))),
                 Effect::Cut(length) => outcome = Ok(Some(*length)),
                 Effect::Race(happen) => happen(),
+                Effect::Panic(text) => panic = Some(*text),
             }
         }
         self.calls.lock().unwrap().push(call);
-        outcome
+        // Not under a lock, which it would poison for every later call.
+        panic.map_or(outcome, |text| panic!("{text}"))
     }
 }
 
