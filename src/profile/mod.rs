@@ -78,6 +78,7 @@ pub struct Node {
     pub classes: Vec<(Class, Seen)>,
     pub peaks: Vec<(Measure, Seen)>,
     pub unknown: Unknown,
+    #[serde(deserialize_with = "packed::children")]
     pub children: Vec<Node>,
     /// The first value of each class, only under `--show-values`. Never stored.
     #[serde(skip)]

@@ -1,11 +1,32 @@
 //! Profiles at rest. Most of a table's profiles differ only in their numbers, so the rest is kept once.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
-use super::Profile;
+use super::{Node, Profile};
+use crate::types::MAX_DEPTH;
+
+/// No lake comes near this many rows, and sums of numbers below it do not overflow.
+const MAX_NUMBER: u64 = 1 << 48;
+
+thread_local! {
+    static NESTING: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Refuses far deeper nesting than any read gives, which would overflow the stack.
+pub fn children<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Node>, D::Error> {
+    let nesting = NESTING.get();
+    if nesting > 2 * MAX_DEPTH {
+        return Err(serde::de::Error::custom("nested too deeply"));
+    }
+    NESTING.set(nesting + 1);
+    let children = Vec::deserialize(deserializer);
+    NESTING.set(nesting);
+    children
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Packed {
@@ -49,9 +70,11 @@ impl Outlines {
         Packed { outline, numbers: postcard::to_stdvec(&numbers).expect("plain data").into() }
     }
 
+    /// `None` if it is damaged, and its objects must be read again.
     pub fn unpack(&self, packed: &Packed) -> Option<Profile> {
         let mut profile: Profile = postcard::from_bytes(&self.encoded(packed.outline)?).ok()?;
-        let mut numbers = postcard::from_bytes::<Vec<u64>>(&packed.numbers).ok()?.into_iter();
+        let numbers: Vec<u64> = postcard::from_bytes(&packed.numbers).ok()?;
+        let mut numbers = numbers.iter().all(|number| *number <= MAX_NUMBER).then_some(numbers)?.into_iter();
         profile.visit(&mut |_, number| *number = numbers.next().unwrap_or_default());
         Some(profile)
     }

@@ -14,6 +14,9 @@ use super::State;
 use crate::service::{self, Failure};
 use crate::store::Precondition;
 
+/// The config allows only shorter terms. A claim to this is damaged, and must not be waited for.
+const MAX_TERM: Duration = Duration::from_secs(3601);
+
 #[derive(Clone, Serialize, Deserialize)]
 struct Claim {
     holder: String,
@@ -44,7 +47,7 @@ impl Claim {
         let is_dead = || {
             self.host.is_some() && self.host == host() && !std::path::Path::new(&format!("/proc/{}", self.pid)).exists()
         };
-        self.expires <= Utc::now() || is_dead()
+        self.expires <= Utc::now() || self.term >= MAX_TERM || is_dead()
     }
 }
 

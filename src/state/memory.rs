@@ -11,6 +11,11 @@ use crate::profile::{Outlines, Packed};
 
 const MAGIC: &[u8; 9] = b"gluedrift";
 const MAX_DECODED: u64 = 2 << 30;
+/// A small file may expand this far, and a larger one by `MAX_RATIO`. Each member's hash keeps real ones well below.
+const ALWAYS_DECODED: u64 = 64 << 20;
+const MAX_RATIO: u64 = 1000;
+/// Far beyond any real size, count or time, and safe to add up.
+const MAX_NUMBER: u64 = 1 << 56;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Member {
@@ -43,6 +48,16 @@ pub struct Remembered {
     pub newest: i64,
     /// Every object of the folder is in a group.
     pub exhaustive: bool,
+}
+
+impl Remembered {
+    /// Whether a run could have stored it, beside so many outlines.
+    fn is_sound(&self, outlines: usize) -> bool {
+        let times = self.groups.iter().flat_map(|group| &group.members).map(|member| member.modified);
+        let mut numbers = times.chain([self.newest]).map(i64::unsigned_abs).chain([self.objects, self.bytes]);
+        numbers.all(|number| number <= MAX_NUMBER)
+            && self.groups.iter().all(|group| (group.profile.outline as usize) < outlines)
+    }
 }
 
 /// A folder's address, and the fingerprint of the way it was read.
@@ -112,12 +127,15 @@ impl TableMemory {
         if version > FORMAT_VERSION {
             return Err(Undecodable::Version(version));
         }
-        let mut plain = Vec::new();
+        let (mut plain, most) = (Vec::new(), (body.len() as u64 * MAX_RATIO).clamp(ALWAYS_DECODED, MAX_DECODED));
         zstd::Decoder::new(body)
-            .and_then(|decoder| decoder.take(MAX_DECODED).read_to_end(&mut plain))
+            .and_then(|decoder| decoder.take(most).read_to_end(&mut plain))
             .map_err(|_| Undecodable::Damaged)?;
         let Stored { outlines, folders, watched, removed } =
             postcard::from_bytes(&plain).map_err(|_| Undecodable::Damaged)?;
+        if !folders.iter().all(|(_, folder)| folder.is_sound(outlines.len())) {
+            return Err(Undecodable::Damaged);
+        }
         let outlines = Arc::new(Outlines::from_encoded(outlines));
         Ok(Self { outlines, folders: folders.into_iter().collect(), watched, removed, must_save: false })
     }

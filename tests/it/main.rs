@@ -2,6 +2,7 @@
 
 mod binary;
 mod catalog;
+mod damaged_state;
 mod failures;
 mod fix;
 mod forged;
