@@ -49,7 +49,11 @@ struct Merged {
 
 /// Adds the other's requests, and stretches the run to span both.
 pub(super) fn absorb(run: &mut Run, other: &Run) {
-    let end = |run: &Run| run.started + TimeDelta::milliseconds((run.seconds * 1000.0) as i64);
+    // A stored report may be damaged, and say anything.
+    let end = |run: &Run| {
+        let length = TimeDelta::try_milliseconds((run.seconds * 1000.0) as i64);
+        length.and_then(|length| run.started.checked_add_signed(length)).unwrap_or(run.started)
+    };
     let ended = end(run).max(end(other));
     run.started = run.started.min(other.started);
     run.seconds = (ended - run.started).as_seconds_f64();
@@ -176,5 +180,20 @@ impl Daemon {
             saved.with_context(|| format!("cannot write {}", state.at(MERGED)))?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_damaged_length_of_time_is_left_out() {
+        let sound = Run { seconds: 2.0, ..RunStart::now().summary(&Meter::unlimited(), Vec::new()) };
+        for seconds in [1e300, -1e300] {
+            let mut run = sound.clone();
+            absorb(&mut run, &Run { seconds, ..sound.clone() });
+            assert_eq!(run.seconds, 2.0);
+        }
     }
 }
