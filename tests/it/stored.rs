@@ -1,10 +1,20 @@
 //! State that a release stored must open whole in every later one. These files are never regenerated: a new
 //! format gets a folder of its own, and a migration.
 
+use std::fs;
+
 use gluedrift::alerts::Alerts;
+use gluedrift::catalog::{Catalog, DatabaseId};
 use gluedrift::profile::{Carrier, Form, Measure};
+use gluedrift::repair::journal::{Entry, Journal};
+use gluedrift::repair::plan::{Progress, Step, TablePlan};
 use gluedrift::report::{Kind, Severity};
 use gluedrift::state::TableMemory;
+use gluedrift::store::Precondition;
+use itertools::Itertools;
+use serde_json::{Map, Value, json};
+
+use crate::support::*;
 
 #[test]
 fn profiles_of_format_1_keep_their_meaning() {
@@ -23,4 +33,56 @@ fn open_findings_of_format_1_stay_open() {
     let mut errors: Vec<_> = alerts.tracker.open(Severity::Error).map(|open| (open.kind, &*open.table)).collect();
     errors.sort();
     assert_eq!(errors, [(Kind::TypeDrift, "shipments"), (Kind::MixedTypes, "orders")]);
+}
+
+/// Gives the desk a stored journal, of which no member may be lost in reading it.
+async fn open_journal(desk: &Desk, run: &str, origin: &str) -> Vec<Entry> {
+    let (records, folder) = (desk.records().await, format!("journals/{run}.{origin}"));
+    let mut stored = Vec::new();
+    let files = fs::read_dir(format!("{}/tests/it/format_1/{folder}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    for path in files.map(|file| file.unwrap().path()).sorted() {
+        let (bytes, name) = (fs::read(&path).unwrap(), path.file_name().unwrap().display());
+        let mut entry: Map<String, Value> = serde_json::from_slice(&bytes).unwrap();
+        assert_eq!(entry.remove("format_version"), Some(1.into()));
+        stored.push(entry);
+        records.store().put(&records.at(&format!("{folder}/{name}")), bytes.into(), Precondition::None).await.unwrap();
+    }
+    let (id, entries) = Journal::read(&records, None).await.unwrap().unwrap();
+    assert_eq!((&*id, json!(entries)), (run, json!(stored)));
+    entries
+}
+
+fn with_partitions(table: &TableBuilder, folders: [(&str, &str); 3]) -> Desk {
+    let desk = Desk::allowing("");
+    desk.world.create(table);
+    folders.into_iter().for_each(|(name, folder)| desk.world.register(table, name, folder));
+    desk
+}
+
+/// The run widened a column, and then aligned, moved, registered and dropped a partition.
+#[tokio::test]
+async fn a_sync_journal_of_format_1_can_be_undone() {
+    let [narrow, wide] = ["n int", "n bigint"].map(|columns| json(columns).keys("dt string"));
+    let before = with_partitions(&narrow, [("dt=1", "t/dt=1/"), ("dt=2", "t/wrong/"), ("dt=3", "t/dt=3/")]);
+    let after = with_partitions(&wide, [("dt=2", "t/dt=2/"), ("dt=3", "t/dt=3/"), ("dt=4", "t/dt=4/")]);
+    assert_eq!(open_journal(&after, "20270102T124554Z-4120a1f", "sync").await.len(), 5);
+    assert_eq!(after.undo(None).await.status, Progress::Applied);
+    assert_eq!(after.catalog().await, before.catalog().await);
+}
+
+/// The run made the helpers' database, a helper and a view.
+#[tokio::test]
+async fn a_fix_journal_of_format_1_can_be_undone() {
+    let (desk, run) = (Desk::allowing(""), "20270102T125000Z-0007c3e");
+    desk.world.create(&csv("n int"));
+    let entries = open_journal(&desk, run, "fix").await;
+    let steps = entries.into_iter().map(|entry| Step::new(entry.summary, entry.change)).collect();
+    desk.apply(TablePlan { steps, status: Progress::Planned, ..TablePlan::new("us-east-1", DATABASE, "t") }).await;
+    let count = async |database: &str| {
+        let id = DatabaseId { name: database.into(), ..DatabaseId::default() };
+        desk.world.glue.tables(&id, None).await.unwrap().items.len()
+    };
+    assert_eq!((count(DATABASE).await, count("gluedrift").await), (2, 1));
+    assert_eq!(desk.undo(Some(run)).await.status, Progress::Applied);
+    assert_eq!((count(DATABASE).await, count("gluedrift").await), (1, 0));
 }
