@@ -10,7 +10,7 @@ pub mod doctor;
 pub mod engines;
 pub mod etl;
 pub mod formats;
-mod java;
+pub mod java;
 pub mod lake;
 pub mod layout;
 pub mod profile;
