@@ -48,29 +48,30 @@ pub fn check(case: &Case, table: &Definition, spec: &ReadSpec, opening: &[u8]) -
     if choice % 64 == 1 {
         check_end_of_block(spec, opening, case.body, choice / 64 % (case.body.len() + 1));
     }
-    check_counts(&profile.root, profile.rows);
+    check_counts(spec, &profile.root, profile.rows);
     assert!(profile.faults.iter().all(|(_, seen)| seen.number > 0));
 
     let outlines = Outlines::default();
     assert_eq!(outlines.unpack(&outlines.pack(profile.clone())).as_ref(), Some(&profile), "stored and loaded");
     let mut twice = profile.clone();
     twice.merge(&profile);
-    check_counts(&twice.root, twice.rows);
+    check_counts(spec, &twice.root, twice.rows);
     let sights = inspect(spec, &table.storage, &Paths::new(&table.columns, &table.keys), &profile).sights;
     assert!(sights.iter().all(|sight| sight.values <= sight.slots));
     profile
 }
 
-/// A field without a name occurs at most once in a row, and only a container has anything inside.
-fn check_counts(parent: &Node, slots: u64) {
-    for child in parent.children.iter().filter(|child| child.name.is_empty()) {
+/// A delimited field occurs at most once in its row, where a JSON key may be repeated. Only a container has
+/// anything inside.
+fn check_counts(spec: &ReadSpec, parent: &Node, slots: u64) {
+    for child in parent.children.iter().filter(|child| spec.format.is_delimited() && child.name.is_empty()) {
         assert!(child.occurrences() <= slots, "{child:?} in {slots} rows");
     }
     for child in &parent.children {
         assert!(child.classes.iter().all(|(_, seen)| seen.number > 0), "{child:?}");
         let has_inside = child.children.iter().any(|inner| inner.occurrences() > 0);
         assert!(!has_inside || child.counted(|class| class.form >= Form::Object) > 0, "{child:?}");
-        check_counts(child, child.occurrences());
+        check_counts(spec, child, child.occurrences());
     }
 }
 
