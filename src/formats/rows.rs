@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, FieldRef, Fields};
 use itertools::Itertools;
@@ -10,8 +10,10 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use serde::{Deserialize, Serialize};
 
+use super::bounds::{self, avro::Container};
 use super::orc::Bounded;
-use super::{Depth, MAX_CHUNK, MAX_FOOTER, SAMPLED_PAGES, Source, TAIL, footer_length};
+use super::{Depth, MAX_CHUNK, MAX_FOOTER, SAMPLED_PAGES, Source, TAIL};
+use crate::profile::Fault;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum FileFormat {
@@ -31,6 +33,10 @@ pub struct Rows {
 
 pub type Batches<'a> = Box<dyn Iterator<Item = Result<RecordBatch>> + 'a>;
 
+fn refusal(fault: Fault) -> anyhow::Error {
+    anyhow!("{fault:?}")
+}
+
 fn children(field: &FieldRef) -> &[FieldRef] {
     match field.data_type() {
         DataType::Struct(fields) => fields,
@@ -47,26 +53,24 @@ impl Rows {
     pub fn open(source: &Source, format: FileFormat) -> Result<Self> {
         let size = source.size;
         let ends = if format == FileFormat::Avro { 0..size.min(TAIL) } else { size.saturating_sub(TAIL)..size };
-        let source = source.clone().holding(ends.clone())?;
+        let mut source = source.clone().holding(ends)?;
         let (fields, count, footer) = match format {
             FileFormat::Parquet => {
-                ensure!(footer_length(&source.bytes(ends)?).is_some_and(|length| length <= MAX_FOOTER));
+                let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
                 let footer =
-                    ArrowReaderMetadata::load(&source, ArrowReaderOptions::new().with_skip_arrow_metadata(true))?;
+                    ArrowReaderMetadata::try_new(super::parquet::footer(&source).map_err(refusal)?.into(), options)?;
                 let rows = footer.metadata().file_metadata().num_rows() as u64;
                 (footer.schema().fields().clone(), Some(rows), Some(footer))
             }
             FileFormat::Orc => {
+                source = bounds::orc::with_checked_tail(&source).map_err(refusal)?;
                 let footer = orc_rust::reader::metadata::read_metadata(&mut Bounded(source.clone(), MAX_FOOTER))?;
-                (
-                    footer.root_data_type().create_arrow_schema(&HashMap::new()).fields,
-                    Some(footer.number_of_rows()),
-                    None,
-                )
+                let schema = footer.root_data_type().create_arrow_schema(&HashMap::new());
+                (schema.fields, Some(footer.number_of_rows()), None)
             }
             FileFormat::Avro => {
-                let reader = arrow_avro::reader::ReaderBuilder::new().build(source.stream(0..size))?;
-                (reader.schema().fields().clone(), None, None)
+                let schema = Container::open(source.stream(0..size), true).and_then(|own| own.arrow_schema());
+                (schema.map_err(refusal)?.fields().clone(), None, None)
             }
         };
         Ok(Self { source, format, footer, fields, count })
@@ -112,8 +116,10 @@ impl Rows {
             }
             FileFormat::Avro => {
                 let end = if self.is_whole(depth) { self.source.size } else { SAMPLED_PAGES };
-                let reader = arrow_avro::reader::ReaderBuilder::new().build(self.source.stream(0..end))?;
-                Box::new(reader.map(|batch| Ok(batch?.project(roots)?)))
+                let mut container =
+                    Container::open(self.source.stream(0..end), self.is_whole(depth)).map_err(refusal)?;
+                let batches = std::iter::from_fn(move || container.next_batch().transpose());
+                Box::new(batches.map(|batch| Ok(batch.map_err(refusal)?.project(roots)?)))
             }
         })
     }
@@ -126,6 +132,7 @@ impl Rows {
         ensure!(ranges.iter().map(|(_, length)| length).sum::<u64>() <= MAX_CHUNK);
         for (start, length) in ranges {
             held = held.holding(start..start + length)?;
+            bounds::parquet::check_pages(&held.bytes(start..start + length)?).map_err(refusal)?;
         }
         let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(held, footer.clone())
             .with_projection(ProjectionMask::roots(schema, roots.iter().copied()))

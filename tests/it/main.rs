@@ -2,9 +2,11 @@
 
 mod binary;
 mod catalog;
+mod damaged_state;
 mod delta;
 mod failures;
 mod fix;
+mod forged;
 mod formats;
 mod founding;
 mod generated;
@@ -14,6 +16,7 @@ mod infer;
 mod limits;
 mod listing;
 mod memory;
+mod panics;
 mod pressure;
 mod privacy;
 mod projection;

@@ -8,6 +8,7 @@ use iceberg::spec::{
 
 use super::entry::{Entry, partition_value, without_uuids};
 use super::schema::transform_of;
+use crate::formats::check_avro_schema;
 use crate::formats::rows::FileFormat;
 use crate::lakehouse::snapshot::{ManifestBuilder, path_of};
 use crate::lakehouse::{Column, Count, File, Judged, Manifest, Result, Role, Shape, Trouble, judged, locate};
@@ -16,6 +17,8 @@ use crate::table::NULL_PARTITION;
 
 /// Unless a table's properties say otherwise, writers count this many fields.
 const COUNTED_FIELDS: i32 = 100;
+/// The Avro library makes room for whatever length a damaged file states.
+const MAX_BLOCK: usize = 64 << 20;
 
 /// What the manifests of one snapshot are read with.
 pub struct Reading {
@@ -56,8 +59,11 @@ impl Reading {
 
     pub fn read(&self, bytes: &[u8], at: &Uri, listed: &ManifestFile) -> Result<Manifest> {
         let undecodable = || Trouble::undecodable(at);
+        apache_avro::util::max_allocation_bytes(MAX_BLOCK);
         let bytes = without_uuids(bytes);
         let records = apache_avro::Reader::new(&*bytes).map_err(|_| undecodable())?;
+        let layout = serde_json::to_value(records.writer_schema()).map_err(|_| undecodable())?;
+        check_avro_schema(&layout).map_err(|_| undecodable())?;
         let written =
             records.user_metadata().get("schema").and_then(|json| serde_json::from_slice::<Schema>(json).ok());
         let spec = self.metadata.partition_spec_by_id(listed.partition_spec_id).ok_or_else(undecodable)?.fields();
