@@ -3,6 +3,7 @@
 mod intake;
 mod listing;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
