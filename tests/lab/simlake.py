@@ -155,6 +155,8 @@ class Service:
 class Connection(asyncio.Protocol):
     def __init__(self, service: Service) -> None:
         self.service, self.buffer = service, b""
+        self.unsent: collections.deque[bytes | memoryview] = collections.deque()
+        self.is_paused = self.is_cut = False
 
     def connection_made(self, transport) -> None:
         self.transport = transport
@@ -188,9 +190,23 @@ class Connection(asyncio.Protocol):
         head = f"HTTP/1.1 {status} -\r\n{extra}Content-Length: {len(body)}\r\n\r\n".encode()
         sent = cut(body, 0, 0 if method == "HEAD" else len(body) // 2 if fault in ("cut", "stall") else len(body))
         service.served["bytes"] += len(sent) if method == "GET" and target != "/lab/requests" else 0
-        self.transport.writelines([head, *sent.parts])
-        if fault == "cut":
+        self.transport.writelines([head, *sent.parts[:1]])
+        self.unsent, self.is_cut = collections.deque(sent.parts[1:]), fault == "cut"
+        self.send_more()
+
+    def send_more(self) -> None:
+        """A part at a time, since one write cannot take gigabytes."""
+        while self.unsent and not self.is_paused and not self.transport.is_closing():
+            self.transport.write(self.unsent.popleft())
+        if self.is_cut and not self.unsent:
             self.transport.close()
+
+    def pause_writing(self) -> None:
+        self.is_paused = True
+
+    def resume_writing(self) -> None:
+        self.is_paused = False
+        self.send_more()
 
 
 @contextlib.contextmanager
