@@ -42,7 +42,13 @@ impl Fetcher {
             return Err(Failure::Invalid.because(format!("{at} passes the limit of 256 MiB for metadata")).into());
         }
         self.weigh(size).await;
-        self.store.download(at.clone(), "", 0..size).bytes().await.map_err(|error| trouble_with(at, error))
+        // Gathering the chunks first would hold a large checkpoint twice.
+        let (mut download, mut bytes) =
+            (self.store.download(at.clone(), "", 0..size), Vec::with_capacity(size as usize));
+        while let Some(chunk) = download.next().await.map_err(|error| trouble_with(at, error))? {
+            bytes.extend_from_slice(&chunk);
+        }
+        Ok(bytes.into())
     }
 
     /// A file whose size is not known.

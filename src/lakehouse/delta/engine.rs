@@ -29,9 +29,11 @@ use crate::table::unescape;
 /// The kernel sees every table at this address, so that no bucket or key need survive being a URL.
 pub static ROOT: LazyLock<Url> = LazyLock::new(|| Url::parse("delta://table/root/").expect("a valid address"));
 
-const PARALLEL_COMMITS: usize = 32;
+/// Files are fetched together up to so many, and so many bytes.
+const PARALLEL: usize = 32;
+const PARALLEL_BYTES: u64 = 8 << 20;
 /// The kernel reads a file for the schema and again for the files. So many bytes are kept in between.
-const MAX_KEPT: usize = 32 << 20;
+const MAX_KEPT: usize = 16 << 20;
 
 /// What the kernel's reads came to.
 #[derive(Default)]
@@ -97,19 +99,27 @@ impl StoreEngine {
         Ok(bytes)
     }
 
-    /// The files' batches in order. `parallel` files are fetched at a time.
+    /// The files' batches in order.
     fn batches<I>(
         &self,
         files: &[FileMeta],
-        parallel: usize,
         decode: impl Fn(Bytes, String) -> DeltaResult<I> + Send + 'static,
     ) -> FileDataReadResultIterator
     where
         I: Iterator<Item = DeltaResult<Box<dyn EngineData>>> + Send + 'static,
     {
-        let (engine, groups) = (self.clone(), files.chunks(parallel).map(<[FileMeta]>::to_vec).collect_vec());
+        let (engine, mut groups) = (self.clone(), Vec::<Vec<FileMeta>>::new());
+        for file in files {
+            let has_room = |group: &&mut Vec<FileMeta>| {
+                group.len() < PARALLEL && group.iter().chain([file]).map(|own| own.size).sum::<u64>() <= PARALLEL_BYTES
+            };
+            match groups.last_mut().filter(has_room) {
+                Some(group) => group.push(file.clone()),
+                None => groups.push(vec![file.clone()]),
+            }
+        }
         let fetch = move |group: Vec<FileMeta>| {
-            let all = stream::iter(&group).map(|file| engine.fetch(file)).buffered(parallel).try_collect::<Vec<_>>();
+            let all = stream::iter(&group).map(|file| engine.fetch(file)).buffered(PARALLEL).try_collect::<Vec<_>>();
             engine.block_on(all).map(|all| all.into_iter().zip(group))
         };
         let decode = move |fetched: DeltaResult<(Bytes, FileMeta)>| {
@@ -193,7 +203,7 @@ impl JsonHandler for StoreEngine {
     ) -> DeltaResult<FileDataReadResultIterator> {
         let arrow = Arc::new(arrow_utils::json_arrow_schema(&schema)?);
         let order = Arc::new(arrow_utils::build_json_reorder_indices(&schema)?);
-        Ok(self.batches(files, PARALLEL_COMMITS, move |bytes, location| {
+        Ok(self.batches(files, move |bytes, location| {
             let (reader, order) = (ReaderBuilder::new(arrow.clone()).with_coerce_primitive(true), order.clone());
             let batches = reader.build(bytes.reader())?;
             Ok(batches.map(move |batch| Ok(Box::new(arrow_utils::fixup_json_read(batch?, &order, &location)?) as _)))
@@ -212,7 +222,7 @@ impl ParquetHandler for StoreEngine {
         schema: SchemaRef,
         _: Option<PredicateRef>,
     ) -> DeltaResult<FileDataReadResultIterator> {
-        Ok(self.batches(files, 1, move |bytes, location| {
+        Ok(self.batches(files, move |bytes, location| {
             let (metadata, schema) = (ArrowReaderMetadata::load(&bytes, reader_options())?, schema.clone());
             let (order, mask) = arrow_utils::parquet_read_plan(&schema, &metadata)?;
             let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(bytes, metadata);

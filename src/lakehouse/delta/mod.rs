@@ -116,8 +116,10 @@ fn replay(engine: &StoreEngine, earlier: Option<&[Column]>) -> Result<Snapshot> 
     let columns = schema::columns(&latest, earlier);
     let keys = schema::keys(&latest, &columns);
     let mut collector = Collector::new(engine, &latest, &columns, &keys);
-    // A checkpoint may hold its statistics only as a struct, which the kernel then gives as JSON too.
-    let scan = latest.clone().scan_builder().with_stats(StatsOptions::all()).without_row_transforms().build();
+    // Where checkpoints hold their statistics only as a struct, the kernel must read that to give them as JSON.
+    let is_struct_only = latest.table_properties().checkpoint_write_stats_as_json == Some(false);
+    let stats = if is_struct_only { StatsOptions::all() } else { StatsOptions::json_only() };
+    let scan = latest.clone().scan_builder().with_stats(stats).without_row_transforms().build();
     for batch in
         scan.and_then(|scan| scan.scan_metadata(engine).map(Box::new)).map_err(|error| engine.trouble(error))?
     {
