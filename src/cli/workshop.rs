@@ -98,7 +98,7 @@ impl Workshop {
             tables.extend(plans);
         }
         if errors.is_empty() && tables.iter().all(|table| table.status == Progress::Skipped) {
-            errors.push("the scope holds no table that can be audited".into());
+            errors.push("the scope holds no table that can be repaired".into());
         }
         self.errors.extend(errors);
         self.plan_of(tables)

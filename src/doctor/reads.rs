@@ -7,13 +7,14 @@ use itertools::Itertools;
 
 use super::{Check, PARALLEL, ask, denial};
 use crate::audit::scope::{Found, Listing};
+use crate::catalog::model::Table;
 use crate::catalog::{Catalog, GlueCatalog, PartitionQuery};
 use crate::config::Config;
 use crate::lake::Lake;
 use crate::report::terminal::counted;
 use crate::service::{Failure, sdk};
 use crate::store::{self, Tier, Uri};
-use crate::table::{folder_at, reason_to_skip};
+use crate::table::{TableFormat, entry_of, folder_at, reason_to_skip};
 
 /// The locations to look in for an object to read, for each database and bucket.
 const MAX_LOCATIONS: usize = 5;
@@ -102,6 +103,13 @@ async fn files(lake: &Lake, config: &Config, locations: Vec<(&Found, Uri)>) -> V
     vec![listed, Check::unknown(get, bucket, "its first tables have no object in the Standard class to try it on")]
 }
 
+/// An Iceberg table need have no location but its metadata file's.
+fn folder_of(table: &Table) -> Option<Uri> {
+    let entry = entry_of(table)?;
+    let is_file = TableFormat::of(table) == Some(TableFormat::Iceberg);
+    folder_at(if is_file { entry.rsplit_once('/')?.0 } else { entry })
+}
+
 /// The tables that a run would open, by database.
 fn auditable<'a>(config: &Config, listing: &'a Listing) -> Vec<Vec<&'a Found>> {
     let is_read = |Found { table, obstacle, .. }: &&Found| {
@@ -120,7 +128,7 @@ pub async fn check(lake: &Lake, config: &Config, listing: &Listing) -> Vec<Check
         if let Some(glue) = glue {
             checks = definitions(lake, glue, &tables).await;
         }
-        let located = tables.iter().filter_map(|found| Some((*found, folder_at(found.table.location()?)?)));
+        let located = tables.iter().filter_map(|found| Some((*found, folder_of(&found.table)?)));
         let buckets =
             located.filter(|(_, at)| at.is_local() == lake.is_local()).into_group_map_by(|(_, at)| at.bucket.clone());
         for (_, locations) in buckets.into_iter().sorted_by(|a, b| a.0.cmp(&b.0)) {

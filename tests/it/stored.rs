@@ -5,11 +5,14 @@ use std::fs;
 
 use gluedrift::alerts::Alerts;
 use gluedrift::catalog::{Catalog, DatabaseId};
+use gluedrift::formats::rows::FileFormat;
+use gluedrift::lakehouse::probe::Answer;
+use gluedrift::lakehouse::{Count, Origin, Role, Transform};
 use gluedrift::profile::{Carrier, Form, Measure};
 use gluedrift::repair::journal::{Entry, Journal};
 use gluedrift::repair::plan::{Progress, Step, TablePlan};
 use gluedrift::report::{Kind, Severity};
-use gluedrift::state::{Remembered, TableMemory};
+use gluedrift::state::{Remembered, SnapshotMemory, TableMemory};
 use gluedrift::store::Precondition;
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
@@ -110,4 +113,20 @@ async fn a_fix_journal_of_format_1_can_be_undone() {
     assert_eq!((count(DATABASE).await, count("gluedrift").await), (2, 1));
     assert_eq!(desk.undo(Some(run)).await.status, Progress::Applied);
     assert_eq!((count(DATABASE).await, count("gluedrift").await), (1, 0));
+}
+
+#[test]
+fn a_snapshot_of_format_1_keeps_its_meaning() {
+    let pinned = include_bytes!("format_1/snapshot.bin");
+    let memory = SnapshotMemory::decode(pinned).ok().unwrap();
+    assert_eq!(zstd::decode_all(&memory.encode()[13..]).unwrap(), zstd::decode_all(&pinned[13..]).unwrap());
+    let snapshot = memory.snapshot.unwrap();
+    let columns = snapshot.columns.iter().map(|own| (own.data_type().to_string(), own.origin)).collect_vec();
+    assert_eq!(columns[2..], [("string".into(), Origin::Original), ("array<string>".into(), Origin::Added)]);
+    assert_eq!(snapshot.specs[&0][0].transform, Transform::Period(10));
+    let (data, deletes): (Vec<_>, Vec<_>) = snapshot.files().partition(|file| file.is_data());
+    let march_3 = data.iter().find(|file| file.path.contains("2026-03-03")).unwrap();
+    assert_eq!(march_3.counts(4), [Count::Nulls(0), Count::Nulls(0), Count::Nulls(1), Count::Absent]);
+    assert!(matches!(deletes[..], [only] if matches!(only.role, Role::Positions { format: FileFormat::Parquet, .. })));
+    assert!(memory.probed.values().exactly_one().unwrap().answers.iter().all(|answer| *answer == Answer::Empty));
 }

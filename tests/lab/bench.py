@@ -25,7 +25,13 @@ from bench_workloads import WORKLOADS, Goals, Workload
 
 HERE = Path(__file__).parent
 MEMORY_MIB, SCALED_UP_MEMORY_MIB = 256, 512
-PEER_NAMES = {"duckdb": "DuckDB", "polars": "Polars", "pyarrow": "PyArrow", "pyiceberg": "PyIceberg", "deltalake": "delta-rs"}
+PEER_NAMES = {
+    "duckdb": "DuckDB",
+    "polars": "Polars",
+    "pyarrow": "PyArrow",
+    "pyiceberg": "PyIceberg",
+    "deltalake": "delta-rs",
+}
 
 
 @dataclass

@@ -164,7 +164,9 @@ def deltalake_peer(suffix: str, tables: dict[str, dict], regex: str | None) -> i
 
     def blanks(name: str) -> int:
         table = DeltaTable(f"s3://bench/{name}", storage_options={"aws_endpoint_url": ENDPOINT, "allow_http": "true"})
-        values = ((pl.col("num_records") - pl.col(f"null_count.{column}")).sum().alias(column) for column in tables[name])
+        values = (
+            (pl.col("num_records") - pl.col(f"null_count.{column}")).sum().alias(column) for column in tables[name]
+        )
         counts = pl.DataFrame(table.get_add_actions(flatten=True)).group_by("partition.dt").agg(values)
         return sum(row.count(0) for row in counts.rows())
 

@@ -18,7 +18,13 @@ KINDS = {
     "delta-name": ("delta", MAPPED),
     "delta-id": ("delta", MAPPED | {"column_mapping_mode": "ID"}),
 }
-TYPES = {"bigint": "{}", "varchar": "'v{}'", "double": "{}.5e0", "array(bigint)": "ARRAY[{}]", "date": "DATE '2026-01-01'"}
+TYPES = {
+    "bigint": "{}",
+    "varchar": "'v{}'",
+    "double": "{}.5e0",
+    "array(bigint)": "ARRAY[{}]",
+    "date": "DATE '2026-01-01'",
+}
 SEEDS = range(*map(int, os.environ.get("LAB_SEEDS", "0:1").split(":")))
 UUID = "12151fd2-7586-11e9-8f9e-2a86e4085a59"
 BASIC = "id bigint, note varchar, dt varchar"
@@ -43,7 +49,10 @@ def change_at_random(table: Table, columns: dict[str, str], rng: random.Random) 
                 shares = {own: rng.choice((0, 0.4, 1, 1)) for own in columns}
                 for _ in range(3):
                     rows += 1
-                    cells = [TYPES[kind].format(rows) if rng.random() < shares[own] else "NULL" for own, kind in columns.items()]
+                    cells = [
+                        TYPES[kind].format(rows) if rng.random() < shares[own] else "NULL"
+                        for own, kind in columns.items()
+                    ]
                     values.append(f"({rows}, '{dt}', {', '.join(cells)})")
             table.sql(f"INSERT INTO @ (id, dt, {', '.join(columns)}) VALUES {', '.join(values)}")
         elif step == "delete":
@@ -238,7 +247,9 @@ def test_metadata_that_is_gone(catalog, part, kind, tmp_path):
 @pytest.mark.parametrize("catalog", CATALOGS)
 def test_a_table_that_lost_its_type(catalog):
     table = basic(catalog)
-    table.edit_record(lambda record: [record["Parameters"].pop(key, 0) for key in ("table_type", "spark.sql.sources.provider")])
+    table.edit_record(
+        lambda record: [record["Parameters"].pop(key, 0) for key in ("table_type", "spark.sql.sources.provider")]
+    )
     [finding] = table.audit()["findings"]
     assert (finding["kind"], finding["severity"]) == ("invalid_definition", "error")
     assert "lost its table_type" in finding["message"] and table.fails_in_trino()
@@ -264,14 +275,21 @@ def test_its_folder_registered_as_plain_parquet(catalog, folder):
     plain = {"Name": "plain", "TableType": "EXTERNAL_TABLE", "StorageDescriptor": storage}
     kit.glue.create_table(DatabaseName=table.database, TableInput=plain)
     reads_metadata_files = (catalog, folder) == ("iceberg", "t/")
-    assert ("error" if reads_metadata_files else "warning", "format_mismatch", None) in problems(table.audit(table="plain"))
+    assert ("error" if reads_metadata_files else "warning", "format_mismatch", None) in problems(
+        table.audit(table="plain")
+    )
     table.sql("UPDATE @ SET note = 'new' WHERE id = 1")
     [finding] = table.audit(table="plain")["findings"]
-    assert (finding["kind"], finding["impact"]) == ("format_mismatch", "query_fails" if reads_metadata_files else "wrong_value")
+    assert (finding["kind"], finding["impact"]) == (
+        "format_mismatch",
+        "query_fails" if reads_metadata_files else "wrong_value",
+    )
     if not reads_metadata_files:
         assert kit.query(f"SELECT * FROM {table.database}.plain WHERE note = 'a'")
     synced = gluedrift("sync", "-d", table.database, "-t", "plain", "--allow", "add-columns", "--apply")
-    assert len(kit.glue.get_table(DatabaseName=table.database, Name="plain")["Table"]["StorageDescriptor"]["Columns"]) == 2
+    assert (
+        len(kit.glue.get_table(DatabaseName=table.database, Name="plain")["Table"]["StorageDescriptor"]["Columns"]) == 2
+    )
     assert reads_metadata_files or "Register it as one" in synced.stdout
     assert "would return old rows" in gluedrift("infer", f"s3://{table.database}/{folder}").stderr
 
@@ -284,9 +302,15 @@ def test_repairs_say_why_they_write_nothing_and_etl_takes_the_real_schema(catalo
     for command in ("fix", "sync"):
         assert "only its own writers" in gluedrift(command, "-d", table.database, "--apply").stdout
     assert table.record() == before
+    assert "s3:GetObject" in gluedrift("doctor", "-d", table.database).stdout
     assert "through Spark" in gluedrift("etl", "-d", table.database).stdout
-    source = kit.load("source", [kit.Case("s", kit.PARQUET, "id bigint; note string", {"dt=1": kit.parquet(id=[1, 2], note=["a", None])})])
-    [load] = json.loads(gluedrift("etl", "-d", source, "--target", table.name, "-f", "json").stdout)["tables"][0]["loads"]
+    source = kit.load(
+        "source",
+        [kit.Case("s", kit.PARQUET, "id bigint; note string", {"dt=1": kit.parquet(id=[1, 2], note=["a", None])})],
+    )
+    [load] = json.loads(gluedrift("etl", "-d", source, "--target", table.name, "-f", "json").stdout)["tables"][0][
+        "loads"
+    ]
     assert load["caveat"] is None and {problem["column"] for problem in load["problems"]} == {"note"}
 
 
