@@ -183,7 +183,7 @@ impl Tally {
 
 /// Reads files' counts, knowing which files are older than which columns.
 pub struct Counter<'a> {
-    judged: &'a [Judged<'a>],
+    pub judged: &'a [Judged<'a>],
     /// By column, the age of the oldest file that has a count for it.
     first_counted: Vec<Option<i64>>,
     /// By column, whether some of the table's rows may be older than it.

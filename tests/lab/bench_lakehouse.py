@@ -79,7 +79,8 @@ DATA_FILE = record(
 )  # fmt: skip
 ENTRY = record(
     "manifest_entry", ("status", 0, "int"), ("snapshot_id", 1, ["null", "long"]),
-    ("sequence_number", 3, ["null", "long"]), ("file_sequence_number", 4, ["null", "long"]), ("data_file", 2, DATA_FILE),
+    ("sequence_number", 3, ["null", "long"]), ("file_sequence_number", 4, ["null", "long"]),
+    ("data_file", 2, DATA_FILE),
 )  # fmt: skip
 LISTED = record(
     "manifest_file", ("manifest_path", 500, "string"), ("manifest_length", 501, "long"),

@@ -127,7 +127,7 @@ def test_every_type_and_every_evolution_of_an_iceberg_table_is_quiet():
         "ALTER TABLE @ ALTER COLUMN m SET DATA TYPE decimal(20,2)",
         "ALTER TABLE @ RENAME COLUMN n TO number",
         "ALTER TABLE @ ADD COLUMN late varchar",
-        "ALTER TABLE @ SET PROPERTIES partitioning = ARRAY['day(at)', 'bucket(number, 4)', 'truncate(\"odd name\", 1)']",
+        "ALTER TABLE @ SET PROPERTIES partitioning = ARRAY['day(at)', 'bucket(number,4)', 'truncate(\"odd name\",1)']",
         f"INSERT INTO @ VALUES (3, 3, 3, TIMESTAMP '2026-03-05 01:00:00', {rest}, 'l'), (4, 4, 4, NULL, {rest}, 'l')",
         "ALTER TABLE @ ADD COLUMN unused varchar",
     )
@@ -141,9 +141,9 @@ def test_every_type_and_every_evolution_of_an_iceberg_table_is_quiet():
 def test_partitions_have_the_names_of_their_own_spec():
     table = Table("iceberg", "at timestamp(6), region varchar, a int, b int", ("month(at)",))
     table.sql(
-        "INSERT INTO @ VALUES (TIMESTAMP '2026-01-05 01:00:00', 'eu', NULL, 1), (TIMESTAMP '2026-02-01 01:00:00', 'eu', NULL, 1)",
+        "INSERT INTO @ VALUES (TIMESTAMP '2026-01-05', 'eu', NULL, 1), (TIMESTAMP '2026-02-01', 'eu', NULL, 1)",
         "ALTER TABLE @ SET PROPERTIES partitioning = ARRAY['day(at)', 'region']",
-        "INSERT INTO @ VALUES (TIMESTAMP '2026-02-20 01:00:00', 'a/b c', 1, 1), (TIMESTAMP '2026-03-01 01:00:00', 'eu', 1, NULL)",
+        "INSERT INTO @ VALUES (TIMESTAMP '2026-02-20', 'a/b c', 1, 1), (TIMESTAMP '2026-03-01', 'eu', 1, NULL)",
     )
     # February has a value for `a`, in a file of the newer spec.
     assert table.reported_empty() == {("a", "at_month=2026-01"), ("b", "at_day=2026-03-01/region=eu")}

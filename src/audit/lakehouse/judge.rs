@@ -7,22 +7,23 @@ use futures::{StreamExt, stream};
 use itertools::Itertools;
 
 use super::naming::Naming;
-use super::probe::{Prober, fingerprint};
+use super::partition::{Examined, overruled};
+use super::probe::Prober;
 use crate::audit::table::{ALWAYS_READ, COLD_AFTER, DAY};
 use crate::catalog::model::Table;
 use crate::config::Sample;
 use crate::formats::Depth;
 use crate::lakehouse::presence::{Check, Condition, Presence};
-use crate::lakehouse::probe::Answer;
-use crate::lakehouse::tally::{Counter, Deletes, Group, Partitioned, Tally};
-use crate::lakehouse::{File, Judged, Snapshot, fields_of, judged};
+use crate::lakehouse::tally::{Counter, Group, Partitioned};
+use crate::lakehouse::{File, Snapshot, fields_of, judged};
 use crate::layout::Share;
 use crate::report::{Coverage, Example};
-use crate::rules::{self, Ledger, Paths, Sight, Symptom, Verdicts};
+use crate::rules::{self, Ledger, Paths, Symptom, Verdicts};
 use crate::service::Error;
 use crate::state::Probed;
 use crate::store::Store;
 use crate::table::{Partition, TableFormat};
+use crate::types::Field;
 
 const PARALLEL_PROBES: usize = 16;
 const MAX_WATCHED: usize = 1000;
@@ -49,42 +50,16 @@ pub struct Judgement {
     pub is_settled: bool,
 }
 
-/// One partition's counts, and what its files added to them.
-struct Examined {
-    rows: u64,
-    tallies: Vec<Tally>,
-    open: Vec<usize>,
-    /// `None` if nothing was open, or if that must wait for another run.
-    probed: Option<Result<(u64, Probed), Error>>,
-    is_waiting: bool,
-}
-
-impl Examined {
-    fn probe(&self) -> Option<&Probed> {
-        self.probed.as_ref()?.as_ref().ok().map(|(_, probed)| probed)
+/// The ledger's paths, and each one's place among the judged columns.
+fn paths_of(columns: &[Field], naming: &Naming, counter: &Counter) -> (Paths, Vec<Option<usize>>) {
+    let judged: HashMap<&str, usize> = counter.judged.iter().map(|own| own.path.as_str()).zip(0..).collect();
+    let (mut paths, mut places) = (Paths::new(columns, &naming.keys), Vec::new());
+    for path in &mut paths.all {
+        let place = judged.get(path.name.as_str()).copied();
+        path.is_added = place.is_some_and(|at| counter.is_added[at]);
+        places.push(place);
     }
-
-    /// By judged column. `overruled` ones have values in other partitions that lie within this one.
-    fn sights(&self, judged: &[Judged], overruled: Option<&HashSet<usize>>) -> Vec<Sight> {
-        let mut answers = self.open.iter().zip(self.probe().map_or(&[][..], |probed| &probed.answers)).peekable();
-        let mut sights: Vec<Sight> = Vec::new();
-        for (at, tally) in self.tallies.iter().enumerate() {
-            let has_parent = judged[at].parent.is_none_or(|parent| sights[parent].values > 0);
-            let (values, slots, is_rough) = match answers.next_if(|(open, _)| **open == at).map(|(_, answer)| *answer) {
-                Some(Answer::Filled { values, rows }) => (values, rows, true),
-                _ if tally.least > 0 => (tally.values, tally.slots, tally.is_rough),
-                _ if tally.is_exempt || !has_parent || overruled.is_some_and(|columns| columns.contains(&at)) => {
-                    (0, 0, true)
-                }
-                Some(Answer::Empty | Answer::EmptyInSample) => (0, self.rows, false),
-                _ if tally.is_open() => (0, 0, true),
-                _ => (0, self.rows, false),
-            };
-            let present = tally.slots > 0 || tally.has_unknown;
-            sights.push(Sight { slots, values, is_rough, present, ..Sight::default() });
-        }
-        sights
-    }
+    (paths, places)
 }
 
 impl<'a> Judge<'a> {
@@ -116,14 +91,7 @@ impl<'a> Judge<'a> {
         let (Partitioned { specs, groups }, root) = (partitioned, self.snapshot.root());
         let (judged, columns) = (judged(&self.snapshot.columns), fields_of(&self.snapshot.columns));
         let (counter, naming) = (Counter::new(self.snapshot, &judged), Naming::new(specs, &columns));
-        let places: HashMap<&str, usize> = judged.iter().map(|own| own.path.as_str()).zip(0..).collect();
-        let mut paths = Paths::new(&columns, &naming.keys);
-        let places = paths.all.iter().map(|path| places.get(path.name.as_str()).copied()).collect_vec();
-        paths
-            .all
-            .iter_mut()
-            .zip(&places)
-            .for_each(|(path, at)| path.is_added = at.is_some_and(|at| counter.is_added[at]));
+        let (paths, places) = paths_of(&columns, &naming, &counter);
         let mut ledger = Ledger::new(self.catalog, self.table, &columns, &naming.keys, &paths, false);
         ledger.key_terms = naming.terms();
         of_table.into_iter().for_each(|symptom| ledger.note(symptom, None, None, true));
@@ -133,54 +101,39 @@ impl<'a> Judge<'a> {
 
         let (may_open, Presence { odd, mut gap, is_sampled }) = (presence.is_some(), presence.unwrap_or_default());
         let lost = self.note_lost(&mut ledger, groups, &partitions, &odd);
-        let is_cold =
-            |condition| matches!(condition, Condition::Cold(at) if at < self.now - COLD_AFTER && !self.sample.cold);
-        let is_closed = |condition| is_cold(condition) || !matches!(condition, Condition::Cold(_));
-        let closed = odd.iter().filter(|(_, own)| is_closed(*own)).map(|(file, _)| &*file.path).collect();
+        let (closed, cold) = self.closed_and_cold(&odd);
+        let Sample { full, objects, follow_up, .. } = *self.sample;
         let prober = &Prober {
             store: self.store,
             share: self.share,
             root: &root,
             columns: self.snapshot.columns.clone().into(),
             counter: &counter,
-            depth: if self.sample.full { Depth::Whole } else { Depth::Sample },
-            most: if self.sample.full {
-                usize::MAX
-            } else {
-                (self.sample.objects.get() + self.sample.follow_up) as usize
-            },
+            depth: if full { Depth::Whole } else { Depth::Sample },
+            most: if full { usize::MAX } else { (objects.get() + follow_up) as usize },
             closed: &closed,
         };
-        let cold: HashSet<&str> = odd.iter().filter(|(_, own)| is_cold(*own)).map(|(file, _)| &*file.path).collect();
-        let (overruled, judged) = (overruled(partitioned, &counter), &judged);
-        let examine = |(rank, (_, at)): (usize, &(Arc<Partition>, usize))| {
-            let (at, may_open) = (*at, may_open && (rank < ALWAYS_READ || !self.share.is_spent()));
-            async move { (at, self.examine(prober, judged, &groups[at], may_open).await) }
+        let examine = |(rank, &(_, at)): (usize, &(Arc<Partition>, usize))| {
+            let may_open = may_open && (rank < ALWAYS_READ || !self.share.is_spent());
+            async move { (at, Examined::of(&groups[at], prober, self.probed, may_open).await) }
         };
         let mut examined = stream::iter(oldest_first.iter().rev().enumerate()).map(examine).buffered(PARALLEL_PROBES);
         let (mut coverage, mut probed, mut is_settled) = (Coverage::default(), BTreeMap::new(), !is_sampled);
+        let overruled = overruled(partitioned, &counter);
         while let Some((at, own)) = examined.next().await {
-            let (group, is_sampled) = (&groups[at], own.probe().is_some_and(|probed| probed.is_sampled));
-            let count_among =
-                |paths: &HashSet<&str>| group.data.iter().filter(|file| paths.contains(&*file.path)).count();
-            coverage += Coverage {
-                partitions_seen: 1,
-                partitions_read: u64::from(!own.is_waiting && own.probed.as_ref().is_none_or(Result::is_ok)),
-                objects_seen: group.data.len() as u64,
-                objects_read: own.probe().map_or(0, |probed| probed.files_read),
-                objects_cold: if is_sampled { count_among(&cold) as u64 } else { 0 },
-                bytes_seen: group.data.iter().map(|file| file.size).sum(),
-                bytes_read: 0,
-            };
+            let files = &groups[at].data;
+            let count_among = |paths: &HashSet<&str>| files.iter().filter(|file| paths.contains(&*file.path)).count();
+            coverage += own.coverage(&groups[at], count_among(&cold));
             if own.rows > 0 {
-                let sights = own.sights(judged, overruled.get(&at));
+                let sights = own.sights(&judged, overruled.get(&at));
                 let sights = places.iter().map(|at| at.map(|at| sights[at].clone()).unwrap_or_default()).collect_vec();
-                ledger.sights(&partitions[at], &sights, own.rows, self.example(group.data[0]), !is_sampled);
+                ledger.sights(&partitions[at], &sights, own.rows, self.example(files[0]), !own.is_sampled());
             }
-            is_settled &= !own.is_waiting;
+            // What a lost or cold file kept from being known is tried again.
+            let is_final = !own.is_waiting && (!own.is_sampled() || count_among(&closed) == 0);
+            is_settled &= is_final;
             match own.probed {
-                // What a lost or cold file kept from being known is tried again.
-                Some(Ok(found)) if !is_sampled || count_among(&closed) == 0 => probed.extend([found]),
+                Some(Ok(found)) if is_final => probed.extend([found]),
                 Some(Err(error)) => drop(gap.get_or_insert(error)),
                 _ => {}
             }
@@ -193,6 +146,20 @@ impl<'a> Judge<'a> {
             probed,
             lost,
         }
+    }
+
+    /// The paths of the files that must not be opened, and of those among them that only cost too much.
+    fn closed_and_cold(&self, odd: &[(&'a File, Condition)]) -> (HashSet<&'a str>, HashSet<&'a str>) {
+        let (mut closed, mut cold) = (HashSet::new(), HashSet::new());
+        for (file, condition) in odd {
+            match condition {
+                Condition::Cold(written) if self.sample.cold || *written >= self.now - COLD_AFTER => continue,
+                Condition::Cold(_) => cold.extend([&*file.path]),
+                _ => {}
+            }
+            closed.insert(&*file.path);
+        }
+        (closed, cold)
     }
 
     /// Notes the files that queries cannot read, and returns an even spread of them.
@@ -218,36 +185,4 @@ impl<'a> Judge<'a> {
         }
         watched
     }
-
-    async fn examine(&self, prober: &Prober<'_>, judged: &[Judged<'_>], group: &Group<'_>, may_open: bool) -> Examined {
-        let deletes = Deletes::of(group);
-        let (rows, tallies) = prober.counter.tally(group, &deletes);
-        let open = tallies.iter().positions(Tally::is_open).collect_vec();
-        let mut examined = Examined { rows: rows.least, tallies, open, probed: None, is_waiting: false };
-        if examined.open.is_empty() && !rows.is_open() {
-            return examined;
-        }
-        let key = fingerprint(group, judged, &examined.open);
-        examined.probed = match self.probed.get(&key).filter(|known| !(known.is_sampled && self.sample.full)) {
-            Some(known) => Some(Ok((key, known.clone()))),
-            None if may_open => {
-                Some(prober.run(group, &deletes, &examined.open, rows.least).await.map(|own| (key, own)))
-            }
-            None => None,
-        };
-        examined.is_waiting = examined.probed.is_none();
-        examined.rows = examined.probe().map_or(rows.least, |probed| probed.rows);
-        examined
-    }
-}
-
-/// By group, the columns that may have values in partitions that lie within it.
-fn overruled(partitioned: &Partitioned, counter: &Counter) -> HashMap<usize, HashSet<usize>> {
-    let mut overruled = HashMap::<usize, HashSet<usize>>::new();
-    for (inner, outer) in partitioned.nested() {
-        let group = &partitioned.groups[inner];
-        let (_, tallies) = counter.tally(group, &Deletes::of(group));
-        overruled.entry(outer).or_default().extend(tallies.iter().positions(|own| own.values > 0 || own.has_unknown));
-    }
-    overruled
 }

@@ -3,6 +3,7 @@
 mod hudi;
 mod judge;
 mod naming;
+mod partition;
 mod plain;
 mod probe;
 mod snapshot;
