@@ -108,12 +108,18 @@ impl Auditor<'_> {
         let (owner, (objects, is_whole)) = match listed.await {
             Ok(Some(listed)) => listed,
             Ok(None) => return Ok(()),
-            Err(error) => return Ok(audited.miss(error)),
+            Err(error) => {
+                audited.miss(error);
+                return Ok(());
+            }
         };
         let reads_metadata = objects.iter().any(|object| lakehouse::is_sign(&object.key[table.root.key.len()..]));
         let Leftovers { dead, has_deletes, is_taken_over } = match self.leftovers(&table.raw, &owner, objects).await? {
             Ok(leftovers) => leftovers,
-            Err(Trouble::Service(error)) if error.failure != Failure::Invalid => return Ok(audited.miss(error)),
+            Err(Trouble::Service(error)) if error.failure != Failure::Invalid => {
+                audited.miss(error);
+                return Ok(());
+            }
             // Metadata that no longer opens says nothing of what is in the folder today.
             Err(_) => return Ok(()),
         };
