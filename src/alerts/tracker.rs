@@ -117,7 +117,8 @@ impl<'a> View<'a> {
 
     /// Whether a broken definition kept its table from being read, or its column from being judged.
     fn is_masked(&self, finding: &Finding) -> bool {
-        let is_unread = self.table(finding).is_some_and(|table| table.coverage.partitions_read == 0);
+        let is_unread =
+            self.table(finding).is_some_and(|table| table.coverage.objects_read + table.coverage.partitions_read == 0);
         let masks = |defect: &&Finding| {
             (&defect.catalog, &defect.database, &defect.table) == (&finding.catalog, &finding.database, &finding.table)
                 && (is_unread || defect.column.is_some() && defect.column == finding.column)
