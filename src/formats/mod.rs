@@ -6,6 +6,7 @@ mod bounds;
 mod codec;
 mod columns;
 mod delimited;
+mod field_ids;
 mod grok;
 mod json;
 mod keys;

@@ -50,7 +50,7 @@ pub fn read(source: &Source, spec: &ReadSpec, depth: Depth) -> Profile {
     }
     let source = &with_metadata_length(source).unwrap_or_else(|| source.clone());
     let source = &match bounds::orc::with_checked_tail(source) {
-        Ok(source) => source,
+        Ok((source, _)) => source,
         Err(fault) => return Profile::of_fault(fault),
     };
     let open = || orc_rust::reader::metadata::read_metadata(&mut Bounded(source.clone(), MAX_FOOTER));

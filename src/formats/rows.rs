@@ -11,6 +11,7 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, Parq
 use serde::{Deserialize, Serialize};
 
 use super::bounds::{self, avro::Container};
+use super::field_ids::{self, FieldId};
 use super::orc::Bounded;
 use super::{Depth, MAX_CHUNK, MAX_FOOTER, SAMPLED_PAGES, Source, TAIL};
 use crate::profile::Fault;
@@ -27,6 +28,7 @@ pub struct Rows {
     format: FileFormat,
     footer: Option<ArrowReaderMetadata>,
     pub fields: Fields,
+    pub ids: Vec<FieldId>,
     /// Avro does not tell.
     pub count: Option<u64>,
 }
@@ -53,27 +55,29 @@ impl Rows {
     pub fn open(source: &Source, format: FileFormat) -> Result<Self> {
         let size = source.size;
         let ends = if format == FileFormat::Avro { 0..size.min(TAIL) } else { size.saturating_sub(TAIL)..size };
-        let mut source = source.clone().holding(ends)?;
-        let (fields, count, footer) = match format {
+        let source = source.clone().holding(ends)?;
+        Ok(match format {
             FileFormat::Parquet => {
+                let metadata = super::parquet::footer(&source).map_err(refusal)?;
+                let count = Some(metadata.file_metadata().num_rows() as u64);
                 let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-                let footer =
-                    ArrowReaderMetadata::try_new(super::parquet::footer(&source).map_err(refusal)?.into(), options)?;
-                let rows = footer.metadata().file_metadata().num_rows() as u64;
-                (footer.schema().fields().clone(), Some(rows), Some(footer))
+                let footer = ArrowReaderMetadata::try_new(metadata.into(), options)?;
+                let fields = footer.schema().fields().clone();
+                Self { source, format, footer: Some(footer), ids: field_ids::of_parquet(&fields), fields, count }
             }
             FileFormat::Orc => {
-                source = bounds::orc::with_checked_tail(&source).map_err(refusal)?;
-                let footer = orc_rust::reader::metadata::read_metadata(&mut Bounded(source.clone(), MAX_FOOTER))?;
-                let schema = footer.root_data_type().create_arrow_schema(&HashMap::new());
-                (schema.fields, Some(footer.number_of_rows()), None)
+                let (source, types) = bounds::orc::with_checked_tail(&source).map_err(refusal)?;
+                let tail = orc_rust::reader::metadata::read_metadata(&mut Bounded(source.clone(), MAX_FOOTER))?;
+                let fields = tail.root_data_type().create_arrow_schema(&HashMap::new()).fields;
+                let (ids, count) = (field_ids::of_orc(&types, 0), Some(tail.number_of_rows()));
+                Self { source, format, footer: None, fields, ids, count }
             }
             FileFormat::Avro => {
-                let schema = Container::open(source.stream(0..size), true).and_then(|own| own.arrow_schema());
-                (schema.map_err(refusal)?.fields().clone(), None, None)
+                let container = Container::open(source.stream(0..size), true).map_err(refusal)?;
+                let fields = container.arrow_schema().map_err(refusal)?.fields().clone();
+                Self { source, format, footer: None, fields, ids: field_ids::of_avro(&container.schema), count: None }
             }
-        };
-        Ok(Self { source, format, footer, fields, count })
+        })
     }
 
     /// How many rows a footer vouches for as having a value at a path of positions, and whether no others have one.

@@ -7,7 +7,6 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, FieldRef, Int64Type};
 use itertools::Itertools;
-use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use serde::{Deserialize, Serialize};
 
 use super::Column;
@@ -43,21 +42,21 @@ enum Place {
     Ambiguous,
 }
 
-fn find(chain: &[&Column], mut fields: &[FieldRef]) -> Place {
-    let id_of = |field: &FieldRef| field.metadata().get(PARQUET_FIELD_ID_META_KEY)?.parse::<i32>().ok();
-    let mut path = Vec::new();
+fn find(chain: &[&Column], rows: &Rows) -> Place {
+    let (mut fields, mut ids, mut path) = (&rows.fields[..], &rows.ids[..], Vec::new());
     for column in chain {
         let has_name =
             |field: &FieldRef| column.stored_names.iter().any(|name| name.eq_ignore_ascii_case(field.name()));
         let at = match column.id {
-            Some(id) if fields.iter().any(|field| id_of(field).is_some()) => {
-                fields.iter().position(|field| id_of(field) == Some(id))
+            Some(id) if ids.len() == fields.len() && ids.iter().any(|own| own.id.is_some()) => {
+                ids.iter().position(|own| own.id == Some(id))
             }
             _ if column.stored_names.is_empty() => return Place::Ambiguous,
             _ => fields.iter().position(has_name),
         };
         let Some(at) = at else { return Place::Absent };
         path.push(at);
+        ids = ids.get(at).map_or(&[], |own| &own.fields);
         fields = if let DataType::Struct(inner) = fields[at].data_type() { inner } else { &[] };
     }
     Place::At(path)
@@ -74,7 +73,7 @@ pub fn look(rows: &Rows, wanted: &[&[&Column]], deleted: &Deleted, depth: Depth)
     let most_deleted = deleted.others.saturating_add(deleted.positions.len() as u64);
     let (mut answers, mut open) = (Vec::new(), Vec::new());
     for chain in wanted {
-        answers.push(match find(chain, &rows.fields) {
+        answers.push(match find(chain, rows) {
             Place::Absent => Answer::Empty,
             Place::Ambiguous => Answer::Unknown,
             Place::At(path) => match rows.stated_values(&path) {

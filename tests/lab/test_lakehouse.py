@@ -84,6 +84,7 @@ def test_the_empty_columns_are_those_that_trino_counts(kind, seed, tmp_path):
     table = Table(catalog, f"id bigint, dt varchar, {', '.join(map(' '.join, columns.items()))}", **properties)
     table.audit("--state", tmp_path)
     added = change_at_random(table, columns, random.Random(f"{kind} {seed}"))
+    table.sql("INSERT INTO @ (id, dt) VALUES (0, '5')")
     truth, reported = table.empty_in_trino(), table.reported_empty()
     assert truth and reported <= truth
     # A warning on an added column leaves out the partitions from before it came into use.
@@ -340,3 +341,15 @@ def test_a_partition_field_that_format_1_has_dropped():
         "INSERT INTO @ VALUES (3, NULL, '2'), (4, 'd', '3')",
     )
     assert table.reported_empty() == {("note", "dt=1/id=1"), ("note", "dt=2")}
+
+
+@pytest.mark.parametrize("kind", ["parquet", "orc", "avro"])
+def test_a_file_is_read_by_field_id_when_a_name_has_passed_to_another_column(kind):
+    table = Table("iceberg", "id bigint, a varchar, s row(x int, y int), dt varchar", **KINDS[kind][1])
+    table.sql(
+        "INSERT INTO @ VALUES (1, 'v', ROW(1, 1), '1'), (2, NULL, ROW(NULL, 2), '1')",
+        "ALTER TABLE @ RENAME COLUMN a TO b",
+        "DELETE FROM @ WHERE id = 1",
+        "ALTER TABLE @ RENAME COLUMN id TO a",
+    )
+    assert table.reported_empty() == {("b", "dt=1"), ("s.x", "dt=1")}

@@ -1,6 +1,6 @@
 //! An ORC file's tail. The library expands it whatever its size, and follows types that contain themselves.
 
-use orc_rust::proto::{CompressionKind, PostScript};
+use orc_rust::proto::{CompressionKind, PostScript, StringPair};
 use prost::Message;
 
 use super::expand::BlockCodec;
@@ -19,27 +19,28 @@ struct Footer {
 }
 
 #[derive(Message)]
-struct Type {
+pub struct Type {
     #[prost(uint32, repeated, tag = "2")]
-    subtypes: Vec<u32>,
+    pub subtypes: Vec<u32>,
+    #[prost(message, repeated, tag = "7")]
+    pub attributes: Vec<StringPair>,
 }
 
-/// A copy that holds the tail, so that the library need not fetch it again. What cannot be found or parsed is left
-/// for the library to refuse.
-pub fn with_checked_tail(source: &Source) -> Result<Source, Fault> {
-    let Some((postscript, end)) = postscript(source) else { return Ok(source.clone()) };
+/// A copy that holds the tail, so that the library need not fetch it again, and the file's types. What cannot be
+/// found or parsed is left for the library to refuse.
+pub fn with_checked_tail(source: &Source) -> Result<(Source, Vec<Type>), Fault> {
+    let Some((postscript, end)) = postscript(source) else { return Ok((source.clone(), Vec::new())) };
     let length = postscript.footer_length().saturating_add(postscript.metadata_length());
-    let Some(start) = end.checked_sub(length) else { return Ok(source.clone()) };
+    let Some(start) = end.checked_sub(length) else { return Ok((source.clone(), Vec::new())) };
     if length > MAX_FOOTER {
         return Err(Fault::Unchecked(Limit::Footer));
     }
     let source = source.clone().holding(start..end).map_err(|_| Fault::Corrupt)?;
     let (codec, tail) = (codec(&postscript)?, source.bytes(start..end).map_err(|_| Fault::Corrupt)?);
     let (metadata, footer) = tail.split_at(postscript.metadata_length() as usize);
-    if let Ok(footer) = Footer::decode(&*expand(footer, codec)?) {
-        check_types(&footer.types)?;
-    }
-    expand(metadata, codec).map(|_| source)
+    let types = Footer::decode(&*expand(footer, codec)?).unwrap_or_default().types;
+    check_types(&types)?;
+    expand(metadata, codec).map(|_| (source, types))
 }
 
 /// With where it starts. Its length is the file's last byte.
