@@ -16,7 +16,7 @@ use crate::profile::{Fault, Limit};
 const MAGIC: &[u8] = b"Obj\x01";
 const UNSUPPORTED: Fault = Fault::Unchecked(Limit::Unsupported);
 /// Blocks are gathered up to this size, since each batch costs the library a new decoder.
-const BATCH_BYTES: usize = 512 << 10;
+const BATCH_BYTES: usize = 96 << 10;
 
 /// Why the input gave no more.
 enum Stop {
