@@ -12,16 +12,15 @@ use crate::service::Failure;
 use crate::store::{Object, Store, Uri};
 
 const MAX_FILE: u64 = 256 << 20;
-/// A table with more metadata than this waits for one of a few places.
-const LARGE: u64 = 2 << 20;
 
-static LARGE_TABLES: Semaphore = Semaphore::const_new(2);
+/// A table with more than so many bytes of metadata waits for one of so many places. They are taken in this order.
+static PLACES: [(u64, Semaphore); 2] = [(2 << 20, Semaphore::const_new(2)), (48 << 20, Semaphore::const_new(1))];
 
-/// One table's. Its place is given up when the last clone is dropped.
+/// One table's. Its places are given up when the last clone is dropped.
 #[derive(Clone)]
 pub struct Fetcher {
     pub store: Store,
-    weight: Arc<(AtomicU64, OnceCell<SemaphorePermit<'static>>)>,
+    weight: Arc<(AtomicU64, [OnceCell<SemaphorePermit<'static>>; 2])>,
 }
 
 impl Fetcher {
@@ -31,9 +30,10 @@ impl Fetcher {
 
     /// Waits until the table may unpack so many more bytes of metadata.
     pub async fn weigh(&self, bytes: u64) {
-        let (weight, place) = &*self.weight;
-        if weight.fetch_add(bytes, Relaxed) + bytes > LARGE {
-            place.get_or_init(|| async { LARGE_TABLES.acquire().await.expect("never closed") }).await;
+        let (weight, held) = &*self.weight;
+        let weight = weight.fetch_add(bytes, Relaxed) + bytes;
+        for ((_, places), place) in PLACES.iter().zip(held).filter(|((least, _), _)| weight > *least) {
+            place.get_or_init(|| async { places.acquire().await.expect("never closed") }).await;
         }
     }
 
