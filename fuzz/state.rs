@@ -18,9 +18,10 @@ use gluedrift_core::profile::Profile;
 use gluedrift_core::rules::{TableName, inspect};
 use gluedrift_core::table::{Definition, library};
 use gluedrift_core::verdict::Status;
+use gluedrift_formats::Depth;
 use gluedrift_repair::journal::{History, Journal};
 use gluedrift_repair::plan::TablePlan;
-use gluedrift_scan::cache::{FolderCache, Member, SavedGroup, TableCache};
+use gluedrift_scan::cache::{FolderCache, Lot, Member, SavedGroup, TableCache};
 use libfuzzer_sys::fuzzer_mutate;
 use tokio::runtime::{Builder, Runtime};
 use xxhash_rust::xxh3::xxh3_64;
@@ -28,7 +29,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::support::*;
 
 /// What a table's file begins with, before its zstd frame.
-const HEADER: &[u8] = b"gluedrift\x01\0\0\0";
+const HEADER: &[u8] = b"gluedrift\x02\0\0\0";
 const COLUMNS: &str = "id bigint, amount int, city varchar(3), user struct<zip:decimal(5,2)>, tags map<string,date>";
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Builder::new_current_thread().enable_time().build().unwrap());
@@ -89,9 +90,14 @@ static VARIED: LazyLock<Vec<u8>> = LazyLock::new(|| {
         ];
         let groups = vec![SavedGroup {
             likeness: 0,
+            lot: Lot::default(),
+            depth: Depth::Whole,
+            is_stale: false,
+            is_uneven: false,
             thinned: false,
             loose: false,
             members,
+            unnamed: 0,
             profile,
         }];
         memory.folders.insert(

@@ -1,33 +1,37 @@
 //! A run's audit: every table in scope goes through `table::audit`, several at a time.
 
 mod loads;
+mod passes;
 mod start;
 mod table;
+mod watchdog;
 
 use std::collections::{HashMap, HashSet};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use futures::{FutureExt, StreamExt, future, stream};
+use futures::{FutureExt, future};
 use gluedrift_cloud::connection::Connection;
 use gluedrift_cloud::service::Meter;
 use gluedrift_cloud::state::{Manifest, State};
 use gluedrift_core::table::NotChecked;
-use gluedrift_scan::listing::Allowance;
+use gluedrift_scan::allowance::{Allowance, Spending, TableQuota};
 use gluedrift_scan::{ListedTable, Permits, ScanRequest, Scanner, TableOutcome, TablesInScope};
 
-pub use crate::audit::start::RunStart;
+use self::passes::Passes;
+pub use self::start::RunStart;
+use self::watchdog::Watchdog;
 use crate::config::Config;
-use crate::report::{Finding, Report, SCHEMA_VERSION, TableReport};
+use crate::report::{Finding, Report, Run, SCHEMA_VERSION, TableReport};
 
-const PARALLEL_TABLES: u64 = 32;
-/// Under a small budget, many tables at once would all be listed and none read.
-const REQUESTS_PER_PARALLEL_TABLE: u64 = 500;
+const SPENDING: &str = "allowance.json";
 
 pub struct Audit<'a> {
     pub connections: &'a [Connection],
     pub config: &'a Config,
     pub state: Option<&'a (State, Manifest)>,
+    /// No other run that holds it can be alive.
+    pub holds_lease: bool,
     pub meter: &'a Meter,
     /// By table key: the objects and folders that open findings rest on.
     pub pins: &'a HashMap<String, HashSet<String>>,
@@ -37,12 +41,20 @@ pub struct Finished {
     pub report: Report,
     /// By connection: what its scope held.
     pub listings: Vec<TablesInScope>,
+    /// It is time for `retry_set_aside`.
+    pub is_retry_due: bool,
 }
 
 struct QueuedTable<'a> {
     key: String,
     scanner: Scanner<'a>,
     found: &'a ListedTable,
+}
+
+impl QueuedTable<'_> {
+    fn failed(&self, reason: String) -> TableOutcome {
+        self.scanner.unchecked(self.found, NotChecked::Failed(reason))
+    }
 }
 
 /// A table that a budget or a stop left unfinished. Those that got nowhere sort first.
@@ -60,29 +72,22 @@ impl Audit<'_> {
         start: &RunStart,
         mut on_table: impl FnMut(&TableReport, usize),
     ) -> anyhow::Result<Finished> {
-        let listings = future::join_all(
-            self.connections
-                .iter()
-                .map(|connection| self.config.tables_in(connection)),
-        )
-        .await;
+        let listings = self.listings().await;
         let permits = Arc::default();
         let mut queue = self.queue(&listings, &permits, start);
-
-        // Shared out before the split, so that a table's quota does not depend on the number of shards.
-        let allowance = &Allowance::new(self.config.sample.usd, queue.len());
+        let in_all_shards = queue.len();
         queue.retain(|table| self.config.scope.shard.is_none_or(|shard| shard.owns(&table.key)));
+        // A table's even share does not depend on the number of shards.
+        let usd = self.config.sample.usd * queue.len() as f64 / in_all_shards.max(1) as f64;
+        let now = start.at.timestamp();
+        let spending = self.spending().await?;
+        let allowance = &self.allowance(spending, usd, queue.len(), now);
+        let watchdog = &Watchdog::load(self.state(), self.holds_lease, start.at).await?;
 
-        let audits = queue
-            .iter()
-            .enumerate()
-            .map(|(place, table)| async move { (place, self.audit(table, allowance).await) });
-        let mut outcomes = stream::iter(audits).buffer_unordered(self.parallel_tables());
         let mut tables = Vec::new();
         let mut findings = Vec::new();
         let mut left_out = Vec::new();
-        while let Some((place, outcome)) = outcomes.next().await {
-            let outcome = outcome?;
+        let finish = |place, outcome: TableOutcome| {
             let table = TableReport::of(&outcome);
             on_table(&table, queue.len());
             tables.push(table);
@@ -99,11 +104,30 @@ impl Audit<'_> {
                     .into_iter()
                     .map(|finding| Finding::of(&outcome.name, finding)),
             );
+        };
+        watchdog.mark(None).await;
+        let audited = Passes {
+            audit: self,
+            queue: &queue,
+            allowance,
+            watchdog,
         }
-        drop(outcomes);
+        .run(now, finish)
+        .await;
+        watchdog.clear().await;
+        audited?;
+        if let Some((state, spending)) = self.state().zip(spending) {
+            state
+                .save_note(&state.own(SPENDING), &spending.after(allowance.spent(), now))
+                .await;
+        }
         self.remember_left_out(left_out, &queue, &listings).await?;
 
-        let run = start.summary(self.meter, self.errors(&listings));
+        let mode = Some(self.config.sampling().mode(self.is_incremental()));
+        let run = Run {
+            mode,
+            ..start.summary(self.meter, self.errors(&listings))
+        };
         let mut report = Report {
             schema_version: SCHEMA_VERSION,
             run,
@@ -111,7 +135,74 @@ impl Audit<'_> {
             findings,
         };
         report.sort();
-        Ok(Finished { report, listings })
+        let is_retry_due = watchdog.due().any(|key| queue.iter().any(|table| table.key == *key));
+        Ok(Finished {
+            report,
+            listings,
+            is_retry_due,
+        })
+    }
+
+    /// Tries again the tables that are set aside, if it is time. That may end the process, so it comes after all else.
+    pub async fn retry_set_aside(&self, start: &RunStart) -> anyhow::Result<()> {
+        let mut watchdog = Watchdog::load(self.state(), self.holds_lease, start.at).await?;
+        let due: HashSet<String> = watchdog.due().cloned().collect();
+        if due.is_empty() {
+            return Ok(());
+        }
+        let (listings, permits) = (self.listings().await, Arc::default());
+        for table in self
+            .queue(&listings, &permits, start)
+            .iter()
+            .filter(|table| due.contains(&table.key))
+        {
+            watchdog.postpone(&table.key).await;
+            // The try must get as far as the run that died may have, whatever the day has left.
+            let allowance = self.allowance(
+                Some(Spending::default()),
+                self.config.sample.usd,
+                1,
+                start.at.timestamp(),
+            );
+            let quota = table.found.settings.sample.quota(&allowance, allowance.first_grant());
+            if !self.audit(table, quota).await?.is_left_out {
+                watchdog.acquit(&table.key).await;
+            }
+        }
+        Ok(())
+    }
+
+    fn state(&self) -> Option<&State> {
+        self.state.map(|(state, _)| state)
+    }
+
+    /// Whether what is read is remembered. Profiles that show values never are.
+    fn is_incremental(&self) -> bool {
+        self.state.is_some() && !self.config.show_values
+    }
+
+    async fn listings(&self) -> Vec<TablesInScope> {
+        future::join_all(
+            self.connections
+                .iter()
+                .map(|connection| self.config.tables_in(connection)),
+        )
+        .await
+    }
+
+    /// `None` for a run that only samples.
+    async fn spending(&self) -> anyhow::Result<Option<Spending>> {
+        match self.state().filter(|_| self.is_incremental()) {
+            Some(state) => state.load_note(&state.own(SPENDING)).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    fn allowance(&self, spending: Option<Spending>, usd: f64, tables: usize, now: i64) -> Allowance {
+        match spending.map(|spending| spending.left(usd, now)) {
+            Some((left, backlog)) => Allowance::new(left, backlog, tables, self.meter.left()),
+            None => Allowance::for_samples(usd, tables),
+        }
     }
 
     /// The keys of the tables that the last run did not finish.
@@ -126,7 +217,7 @@ impl Audit<'_> {
         permits: &'a Arc<Permits>,
         start: &RunStart,
     ) -> Vec<QueuedTable<'a>> {
-        let state = self.state.map(|(state, _)| state);
+        let state = self.state();
         let mut queue = Vec::new();
         for (connection, listing) in self.connections.iter().zip(listings) {
             let scanner = Scanner {
@@ -148,19 +239,14 @@ impl Audit<'_> {
         queue
     }
 
-    fn parallel_tables(&self) -> usize {
-        let requests = self.config.budget().requests.unwrap_or(u64::MAX);
-        (requests / REQUESTS_PER_PARALLEL_TABLE).clamp(1, PARALLEL_TABLES) as usize
-    }
-
     /// Fails only for a state from a newer release. A crash costs this table alone.
-    async fn audit(&self, queued: &QueuedTable<'_>, allowance: &Allowance) -> anyhow::Result<TableOutcome> {
+    async fn audit(&self, queued: &QueuedTable<'_>, quota: Arc<TableQuota>) -> anyhow::Result<TableOutcome> {
         let QueuedTable { key, scanner, found } = queued;
         let settings = self.config.for_table(&found.table.database_name, &found.table.name);
         let request = ScanRequest {
-            allowance,
+            quota,
             pinned: self.pins.get(key).cloned().unwrap_or_default(),
-            rotates: self.left_out_before().is_empty(),
+
             keeps_details: found.view.is_some() || !settings.loads.is_empty(),
         };
 
@@ -169,10 +255,7 @@ impl Audit<'_> {
             .await
         {
             Ok(outcome) => outcome,
-            Err(_) => {
-                let reason = "gluedrift crashed on this table; please report it";
-                Ok(scanner.unchecked(found, NotChecked::Failed(reason.into())))
-            }
+            Err(_) => Ok(queued.failed("gluedrift crashed on this table; please report it".into())),
         }
     }
 

@@ -36,6 +36,7 @@ impl RunStart {
         Run {
             id: self.id.clone(),
             started: self.at,
+            mode: None,
             seconds: self.instant.elapsed().as_millis() as f64 / 1000.0,
             requests: usage.requests,
             bytes_read: usage.bytes,

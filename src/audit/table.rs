@@ -11,7 +11,7 @@ pub(crate) async fn audit(
     scanner: &Scanner<'_>,
     found: &ListedTable,
     settings: &TableSettings,
-    request: ScanRequest<'_>,
+    request: ScanRequest,
 ) -> anyhow::Result<TableOutcome> {
     if found.table.parameter(OWNER_MARK).is_some() {
         let mut outcome = scanner.outcome(found);

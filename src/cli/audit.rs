@@ -12,7 +12,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::args::Output;
 use super::merge::ShardArg;
 use super::{Exit, log_errors, print, stop_signal};
-use crate::audit::{Audit, RunStart};
+use crate::audit::{Audit, Finished, RunStart};
 use crate::report::{self, Report, TableReport};
 use crate::session::{Common, Session};
 
@@ -36,8 +36,10 @@ pub(crate) async fn run(args: AuditArgs) -> anyhow::Result<Exit> {
     let mut session = Session::new(args.common).await?;
     args.shard.narrow(&mut session.config)?;
     session.config.show_values = args.show_values;
-    let report = report_of(&session).await?;
-    print(|out| report::write(out, &report, args.output.format))?;
+    let report = report_of(&session, |report| {
+        print(|out| report::write(out, report, args.output.format))
+    })
+    .await?;
     if args.output.format != report::OutputFormat::Text {
         log_errors(&report.run.errors);
     }
@@ -58,7 +60,11 @@ pub(crate) fn progress_bar() -> ProgressBar {
     bar.with_finish(indicatif::ProgressFinish::AndClear)
 }
 
-pub(crate) async fn report_of(session: &Session) -> anyhow::Result<Report> {
+/// `show` is called before any table that is set aside is tried again, which may end the process.
+pub(crate) async fn report_of(
+    session: &Session,
+    show: impl FnOnce(&Report) -> anyhow::Result<()>,
+) -> anyhow::Result<Report> {
     let start = RunStart::now();
     let meter = Meter::new(session.config.budget(), stop_signal());
     let (connections, unopened) = session.connections(&meter).await?;
@@ -68,6 +74,7 @@ pub(crate) async fn report_of(session: &Session) -> anyhow::Result<Report> {
         connections: &connections,
         config: &session.config,
         state: state.as_ref(),
+        holds_lease: false,
         meter: &meter,
         pins: &HashMap::new(),
     };
@@ -76,7 +83,16 @@ pub(crate) async fn report_of(session: &Session) -> anyhow::Result<Report> {
         bar.set_message(Plain(table.name()).to_string());
         bar.inc(1);
     };
-    let mut report = audit.run(&start, on_table).await?.report;
+    let Finished {
+        mut report,
+        is_retry_due,
+        ..
+    } = audit.run(&start, on_table).await?;
+    bar.finish_and_clear();
     report.run.errors.extend(unopened);
+    show(&report)?;
+    if is_retry_due {
+        audit.retry_set_aside(&start).await?;
+    }
     Ok(report)
 }

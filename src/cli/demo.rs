@@ -170,7 +170,7 @@ pub(crate) async fn run(args: DemoArgs) -> anyhow::Result<()> {
         ..Common::default()
     })
     .await?;
-    let report = audit::report_of(&session).await?;
+    let report = audit::report_of(&session, |_| Ok(())).await?;
     if args.output.format != OutputFormat::Text {
         return print(|out| report::write(out, &report, args.output.format));
     }

@@ -14,7 +14,7 @@ use gluedrift_core::words;
 use gluedrift_repair::etl::{self, Prediction};
 use gluedrift_repair::settings::{Load, TargetName};
 use gluedrift_scan::Scanner;
-use gluedrift_scan::listing::Allowance;
+use gluedrift_scan::allowance::Allowance;
 use gluedrift_scan::scope::ListedTable;
 
 use super::actions::ActionFlags;
@@ -108,7 +108,7 @@ pub(crate) async fn run(args: EtlArgs) -> anyhow::Result<Exit> {
             _ => Err(anyhow!(errors.join(" "))),
         };
     }
-    let allowance = Allowance::new(config.sample.usd, tables.len());
+    let allowance = Allowance::for_samples(config.sample.usd, tables.len());
     let bar = progress_bar();
     bar.set_length(tables.len() as u64);
     let predictions = tables.iter().map(async |(scanner, found)| {

@@ -17,7 +17,7 @@ use gluedrift_core::section::Period;
 use gluedrift_core::verdict::Severity;
 use gluedrift_core::words;
 use gluedrift_repair::settings::{FixSection, Load, SyncSection};
-use gluedrift_scan::{Sample, Scope};
+use gluedrift_scan::{Sample, Scope, allowance};
 
 pub use self::daemon::{AlertTarget, Daemon, Dimension, Metrics, Mute, WebhookFormat};
 pub use self::load::parse;
@@ -70,11 +70,11 @@ gluedrift_core::section!(CatalogConfig {
 });
 
 gluedrift_core::section!(
-    /// When one runs out, the tables that were not finished are `partial`.
+    /// With state, reads are planned within them. When one runs out, the tables that were not finished are `partial`.
     Budgets {
         /// By default 2,000,000.
         requests: Option<u64>,
-        /// By default 100 GiB.
+        /// By default 100 GiB, and with state what `sample.usd` buys too.
         #[schemars(with = "Option<String>")]
         bytes: Option<ByteSize>,
         /// By default 4h.
@@ -110,15 +110,34 @@ impl Config {
         self.scope.shard = Some(shard);
     }
 
+    /// `[sample]`, in which `deep` implies `full`.
+    pub(crate) fn sampling(&self) -> Sample {
+        Sample {
+            full: self.sample.full || self.sample.deep,
+            ..self.sample.clone()
+        }
+    }
+
     pub fn budget(&self) -> service::Budget {
-        let by_default = !self.sample.full;
+        let Sample {
+            full,
+            usd,
+            free_transfer,
+            ..
+        } = self.sampling();
+        let by_default = !full;
+        let planned = if self.state.is_some() {
+            allowance::bytes_for(usd, free_transfer)
+        } else {
+            0
+        };
         service::Budget {
             requests: self.budget.requests.or(by_default.then_some(2_000_000)),
             bytes: self
                 .budget
                 .bytes
                 .map(|bytes| bytes.0)
-                .or(by_default.then_some(100 << 30)),
+                .or(by_default.then_some(planned.saturating_add(100 << 30))),
             time: self
                 .budget
                 .time

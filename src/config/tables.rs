@@ -34,6 +34,8 @@ pub struct TableOverride {
     /// As in `[sample]`.
     pub full: Option<bool>,
     /// As in `[sample]`.
+    pub deep: Option<bool>,
+    /// As in `[sample]`.
     pub objects: Option<NonZeroU32>,
     /// As in `[sample]`.
     pub cold: Option<bool>,
@@ -86,7 +88,7 @@ impl Config {
             ignore: self.ignore.clone(),
             for_etl: self.consumers.contains(&Consumer::Etl),
             requester_pays: self.requester_pays,
-            sample: self.sample.clone(),
+            sample: self.sampling(),
             show_values: self.show_values,
             partitions: self.scope.partitions.clone().filter(|text| !text.trim().is_empty()),
             ..ScanSettings::default()
@@ -125,8 +127,9 @@ impl TableOverride {
         scan.ignore.extend(&self.ignore);
         scan.ignore_columns.0.extend(self.ignore_columns.0.iter().cloned());
         scan.requester_pays = self.requester_pays.unwrap_or(scan.requester_pays);
-        scan.sample.full = self.full.unwrap_or(scan.sample.full);
-        scan.sample.objects = self.objects.unwrap_or(scan.sample.objects);
+        scan.sample.deep = self.deep.unwrap_or(scan.sample.deep);
+        scan.sample.full = self.full.unwrap_or(scan.sample.full) || self.deep == Some(true);
+        scan.sample.objects = self.objects.or(scan.sample.objects);
         scan.sample.cold = self.cold.unwrap_or(scan.sample.cold);
         if let Some(consumers) = &self.consumers {
             scan.for_etl = consumers.contains(&Consumer::Etl);

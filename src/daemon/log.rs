@@ -35,6 +35,7 @@ pub(crate) struct Figures {
     pub new_errors: usize,
     pub tables_audited: usize,
     pub tables_not_checked: usize,
+    pub objects_unread: u64,
     pub alerts_undelivered: usize,
     pub duration_seconds: f64,
 }

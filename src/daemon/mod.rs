@@ -45,6 +45,7 @@ struct RunOutcome {
     figures: Figures,
     problems: Vec<String>,
     report_at: Option<String>,
+    is_retry_due: bool,
     /// In a merge, what the shards spent.
     shards: Option<report::Run>,
 }
@@ -143,10 +144,47 @@ impl Daemon {
             Some(shard) => log.shard_finished(shard, &run, run_failed == 1),
             None => log.finished(&config.metrics, &run, &figures, report, stop.is_cancelled()),
         }
+        if outcome.is_retry_due
+            && !stop.is_cancelled()
+            && let Err(error) = self.retry_set_aside(&start).await
+        {
+            tracing::warn!(
+                "cannot try the tables that are set aside: {}",
+                Plain(format!("{error:#}"))
+            );
+        }
         match ended {
             Err(error) if error.is::<TooNew>() => Err(error),
             _ => Ok(run_failed == 0 || stop.is_cancelled()),
         }
+    }
+
+    /// The run has said all that it has to say by now, so a table that ends the process again costs nothing.
+    async fn retry_set_aside(&self, start: &RunStart) -> anyhow::Result<()> {
+        let session = &self.session;
+        let meter = &Meter::new(session.config.budget(), self.stop.clone());
+        let Some(state) = &session.state(meter).await? else {
+            return Ok(());
+        };
+        let (name, term) = (self.lease_name(), session.config.run.lease.0);
+        let Some(lease) = Lease::acquire(&state.0, &name, &start.id, term).await? else {
+            return Ok(());
+        };
+        let work = async {
+            let (connections, _) = &session.connections(meter).await?;
+            let (config, pins) = (&session.config, &self.alerts.tracker.pins());
+            Audit {
+                connections,
+                config,
+                state: Some(state),
+                holds_lease: true,
+                meter,
+                pins,
+            }
+            .retry_set_aside(start)
+            .await
+        };
+        lease.hold(work).await.unwrap_or(Ok(()))
     }
 
     /// Returns false if another run is in progress, or a stop came while waiting for it.
@@ -208,11 +246,16 @@ impl Daemon {
             connections: &connections,
             config: &session.config,
             state,
+            holds_lease: true,
             meter,
-
             pins: &self.alerts.tracker.pins(),
         };
-        let Finished { mut report, listings } = audit.run(start, |table, _| log.table(table)).await?;
+        let Finished {
+            mut report,
+            listings,
+            is_retry_due,
+        } = audit.run(start, |table, _| log.table(table)).await?;
+        outcome.is_retry_due = is_retry_due;
         if let Some((state, _)) = state {
             let actions = actions::Actions {
                 config: &session.config,
@@ -266,6 +309,7 @@ impl Daemon {
                 .filter(|table| table.status == Status::Audited)
                 .count(),
             tables_not_checked: report.tables.iter().filter(|table| table.is_incomplete()).count(),
+            objects_unread: report.total(|own| own.objects_unread),
             ..Figures::default()
         };
         log.breakdown(&config.metrics, &alerts.tracker, &update);

@@ -6,6 +6,7 @@ mod model;
 pub mod plan;
 pub(crate) mod terminal;
 mod text;
+mod verdict;
 mod wording;
 
 use std::io::{self, Write};

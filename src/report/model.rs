@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, Utc};
 use gluedrift_core::kinds::Kind;
 use gluedrift_core::rules::TableName;
-use gluedrift_core::verdict::{Action, Basis, Impact, Severity, Status};
+use gluedrift_core::verdict::{Action, Basis, Impact, ReadMode, Severity, Status};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +24,9 @@ pub struct Report {
 pub struct Run {
     pub id: String,
     pub started: DateTime<Utc>,
+    /// How much it set out to read. `[[tables]]` can set another mode for some.
+    #[serde(default)]
+    pub mode: Option<ReadMode>,
     pub seconds: f64,
     /// Attempts, retries included, by service and operation.
     pub requests: BTreeMap<String, u64>,
@@ -53,8 +56,19 @@ pub struct TableReport {
 pub struct Coverage {
     pub partitions_seen: u64,
     pub partitions_read: u64,
+    /// Those that were due to be listed, and were not listed to their end. What lies beyond is in no count.
+    #[serde(default)]
+    pub partitions_unlisted: u64,
     pub objects_seen: u64,
+    /// Those that were decoded, wholly or in part.
     pub objects_read: u64,
+    /// Those among them of which rows were left out, or that are due to be read again.
+    #[serde(default)]
+    pub objects_partly_read: u64,
+    /// Those that should be read and have not been. Cold ones are not among them, nor are the files of an Iceberg or
+    /// Delta table that its metadata vouches for.
+    #[serde(default)]
+    pub objects_unread: u64,
     /// Old objects in a class that charges for retrieval, which are read only on request.
     pub objects_cold: u64,
     pub bytes_seen: u64,
@@ -158,6 +172,14 @@ impl Report {
                 .cmp(&(a.severity, a.impact))
                 .then_with(|| place(a).cmp(&place(b)))
         });
+    }
+
+    /// One count of coverage, over all tables.
+    pub fn total(&self, count: fn(&Coverage) -> u64) -> u64 {
+        self.tables
+            .iter()
+            .map(|table| count(&table.coverage))
+            .fold(0, u64::saturating_add)
     }
 
     pub fn count(&self, severity: Severity) -> usize {

@@ -9,7 +9,7 @@ use indicatif::HumanCount;
 use itertools::Itertools;
 
 use super::terminal::{BOLD, DIM, GREEN, RED, YELLOW, style_of};
-use super::{Coverage, Finding, Report, TableReport};
+use super::{Finding, Report, TableReport};
 
 /// Harmless findings past this many are counted by kind instead of listed.
 const MAX_NOTES: usize = 12;
@@ -198,14 +198,12 @@ fn write_unchecked(out: &mut dyn Write, report: &Report) -> io::Result<()> {
 fn write_summary(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let errors = report.count(Severity::Error);
     let warnings = report.count(Severity::Warning);
-    let (style, verdict) = match (errors, warnings) {
-        (0, 0) if report.is_incomplete() => (YELLOW, "Incomplete, with no drift in what was checked".into()),
-        (0, 0) => (GREEN, "No drift found".into()),
-        _ => (
-            if errors > 0 { RED } else { YELLOW },
-            format!("{}, {}", counted(errors, "error"), counted(warnings, "warning")),
-        ),
+    let style = match (errors, warnings) {
+        (0, 0) if !report.is_incomplete() => GREEN,
+        (0, _) => YELLOW,
+        _ => RED,
     };
+    let verdict = report.verdict();
     let by_status = report.tables.iter().counts_by(|table| table.status);
     let others = by_status
         .iter()
@@ -219,7 +217,10 @@ fn write_summary(out: &mut dyn Write, report: &Report) -> io::Result<()> {
         ""
     };
     writeln!(out, "{style}{verdict}{style:#}. {audited} audited{others}.{hint}")?;
-    let total = |count: fn(&Coverage) -> u64| report.tables.iter().map(|table| count(&table.coverage)).sum::<u64>();
+    if let Some(backlog) = report.backlog() {
+        writeln!(out, "{backlog}")?;
+    }
+    let total = |count| report.total(count);
     let objects_cold = total(|own| own.objects_cold);
     let cold = if objects_cold > 0 {
         format!(", {} left cold", HumanCount(objects_cold))

@@ -59,9 +59,15 @@ pub struct Common {
     #[arg(long, value_name = "LOCATION", env = "GLUEDRIFT_STATE")]
     pub state: Option<String>,
 
-    /// Read every object, and lift the default budgets
+    /// Read every object, with no allowance, and lift the default budgets
     #[arg(long, env = "GLUEDRIFT_FULL", value_parser = BoolishValueParser::new(), help_heading = "Reading")]
     pub full: bool,
+    /// As --full, and decode every Parquet and ORC page
+    #[arg(long, env = "GLUEDRIFT_DEEP", value_parser = BoolishValueParser::new(), help_heading = "Reading")]
+    pub deep: bool,
+    /// Reads within the region cost no transfer, as through an S3 gateway endpoint
+    #[arg(long, env = "GLUEDRIFT_FREE_TRANSFER", value_parser = BoolishValueParser::new(), help_heading = "Reading")]
+    pub free_transfer: bool,
     /// Also read old objects in classes that charge for retrieval
     #[arg(long, env = "GLUEDRIFT_READ_COLD", value_parser = BoolishValueParser::new(), help_heading = "Reading")]
     pub read_cold: bool,
@@ -71,7 +77,7 @@ pub struct Common {
     /// Stop after this many requests [default: 2000000]
     #[arg(long, value_name = "N", env = "GLUEDRIFT_MAX_REQUESTS", help_heading = "Reading")]
     pub max_requests: Option<u64>,
-    /// Stop after reading this much [default: 100GiB]
+    /// Stop after reading this much [default: 100GiB, and with --state what the allowance buys too]
     #[arg(long, value_name = "SIZE", env = "GLUEDRIFT_MAX_BYTES", help_heading = "Reading")]
     pub max_bytes: Option<ByteSize>,
     /// Stop after this long [default: 4h]
@@ -99,6 +105,8 @@ impl Common {
         *state = self.state.clone().or(state.take()).filter(|place| !place.is_empty());
         *requester_pays |= self.requester_pays;
         sample.full |= self.full;
+        sample.deep |= self.deep;
+        sample.free_transfer |= self.free_transfer;
         sample.cold |= self.read_cold;
         budget.requests = self.max_requests.or(budget.requests);
         budget.bytes = self.max_bytes.or(budget.bytes);

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use gluedrift_cloud::state::Lease;
 use gluedrift_core::profile::{Node, Outlines, Profile};
-use gluedrift_scan::cache::{FolderCache, Member, SavedGroup, TableCache};
+use gluedrift_formats::Depth;
+use gluedrift_scan::cache::{FolderCache, Lot, Member, SavedGroup, TableCache};
 
 use crate::support::*;
 
@@ -22,9 +23,14 @@ fn loads_after(change: fn(&mut FolderCache)) -> bool {
     let profile = memory.outlines.pack(Profile::default());
     let group = SavedGroup {
         likeness: 0,
+        lot: Lot::default(),
+        depth: Depth::Whole,
+        is_stale: false,
+        is_uneven: false,
         thinned: false,
         loose: false,
         members,
+        unnamed: 0,
         profile,
     };
     let mut folder = FolderCache {
@@ -33,10 +39,10 @@ fn loads_after(change: fn(&mut FolderCache)) -> bool {
     };
     change(&mut folder);
     let outlines = vec![memory.outlines.encoded(0).unwrap()];
-    let none = Vec::<String>::new();
     memory.folders.insert(("s3://lake/t/".into(), 0), Arc::new(folder));
-    let plain = postcard::to_stdvec(&(outlines, Vec::from_iter(memory.folders.iter()), &none, &none)).unwrap();
-    TableCache::decode(&[HEADER, &zstd::encode_all(&*plain, 1).unwrap()].concat()).is_ok()
+    // Nothing is watched or removed, the decoders' revision is 2, and the rest is empty too.
+    let plain = postcard::to_stdvec(&(outlines, &memory.folders, [0u8, 0, 2, 0, 0, 0])).unwrap();
+    TableCache::decode(&[b"gluedrift\x02\0\0\0", &*zstd::encode_all(&*plain, 1).unwrap()].concat()).is_ok()
 }
 
 #[test]
@@ -44,8 +50,10 @@ fn impossible_numbers_are_damage() {
     assert!(loads_after(|_| {}));
     assert!(!loads_after(|folder| folder.groups[0].profile.outline = u32::MAX - 1));
     assert!(!loads_after(|folder| folder.groups[0].members[0].modified = i64::MAX));
-    assert!(!loads_after(|folder| folder.newest = i64::MIN));
-    assert!(!loads_after(|folder| folder.bytes = u64::MAX));
+    assert!(!loads_after(|folder| folder.totals.newest = i64::MIN));
+    assert!(!loads_after(|folder| folder.totals.bytes = u64::MAX));
+    assert!(!loads_after(|folder| folder.totals.cold = 1));
+    assert!(!loads_after(|folder| folder.groups[0].members.clear()));
 
     let outlines = Outlines::default();
     assert_eq!(

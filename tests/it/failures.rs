@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use gluedrift_core::error::Failure;
 use gluedrift_core::kinds::Kind;
-use gluedrift_core::object::Tier;
+use gluedrift_core::object::{ColdClass, Tier};
 use gluedrift_core::table::{Definition, library};
 use gluedrift_core::verdict::Status;
 use gluedrift_formats::{Depth, Fetch, Source};
@@ -177,7 +177,9 @@ fn a_body_that_arrives_a_byte_at_a_time_is_still_known_by_its_magic() {
 async fn cold_objects_are_read_only_on_request_and_archived_ones_never() {
     let world = World::new();
     world.add(&csv("n int"), [("new", "1\n")]);
-    world.store.add_aged("t/cold", "1.5\n", 90 * DAY, Tier::Cold);
+    world
+        .store
+        .add_aged("t/cold", "1.5\n", 90 * DAY, Tier::Cold(ColdClass::InfrequentAccess));
     world.store.add_aged("t/archived", "1.5\n", 400 * DAY, Tier::Archived);
     world.store.add_aged("t/restored", "1.5\n", 400 * DAY, Tier::Restored);
     assert_eq!(world.check(&[]).await.tables[0].coverage.objects_cold, 1);

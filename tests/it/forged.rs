@@ -4,16 +4,19 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use arrow::array::Int64Array;
+use arrow::array::{Int64Array, StringArray};
 use gluedrift_core::extent::Limit;
 use gluedrift_core::format::{Format, ReadSpec};
 use gluedrift_core::profile::{Fault, Profile};
+use gluedrift_core::table::Definition;
 use gluedrift_core::types::{DataType, Field};
-use gluedrift_formats::{Depth, Source};
+use gluedrift_formats::{Depth, Interruption, Source};
 use itertools::Itertools;
 use orc_rust::proto::CompressionKind;
+use orc_rust::proto::stream::Kind as Stream;
 use orc_rust::proto::r#type::Kind;
 use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 use serde_json::{Value, json};
 
@@ -277,5 +280,135 @@ fn named_avro_types_expand_only_so_far() {
             gluedrift_core::table::columns_of(&registered).is_some(),
             expected.is_none()
         );
+    }
+}
+
+#[test]
+fn a_parquet_page_may_not_expand_past_what_its_header_says() {
+    let noise = (0..60_000u64).map(|n| format!("{:x}", xxhash_rust::xxh3::xxh3_64(&n.to_le_bytes())));
+    let batch =
+        arrow::array::RecordBatch::try_from_iter([("n", Arc::new(StringArray::from_iter_values(noise)) as _)]).unwrap();
+    let settings = WriterProperties::builder()
+        .set_compression(Compression::GZIP(Default::default()))
+        .build();
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(settings)).unwrap();
+    writer.write(&batch).unwrap();
+    let mut file = writer.into_inner().unwrap();
+    assert_eq!(faults(PARQUET, file.clone()), []);
+    // 400 MiB, where the first page's own bytes were.
+    let bomb = gzip(&vec![0; 1 << 20]).repeat(400);
+    let start = memchr::memmem::find(&file, b"\x1f\x8b\x08").unwrap();
+    file[start..][..bomb.len()].copy_from_slice(&bomb);
+    assert_eq!(faults(PARQUET, file), [Fault::Corrupt]);
+}
+
+#[test]
+fn an_orc_stripe_must_hold_what_its_lengths_claim() {
+    let one = |number: u64| orc_chunk(&[vec![0xff], varint(number)].concat(), true);
+    let text = |length: u64, data: Vec<u8>| {
+        let types = vec![orc_type(Kind::Struct, &[1]), orc_type(Kind::String, &[])];
+        faults(
+            ORC,
+            orc_with_stripe(types, &[(1, Stream::Length, one(length)), (1, Stream::Data, data)]),
+        )
+    };
+    assert_eq!(text(2, orc_chunk(b"ab", true)), []);
+    assert_eq!(text(2_000_000_000, orc_chunk(b"ab", true)), [Fault::Corrupt]);
+    assert_eq!(text(2, orc_chunk(&bomb(), false)), [TOO_LARGE]);
+    let list = |length: u64| {
+        let types = vec![
+            orc_type(Kind::Struct, &[1]),
+            orc_type(Kind::List, &[2]),
+            orc_type(Kind::Long, &[]),
+        ];
+        faults(
+            ORC,
+            orc_with_stripe(types, &[(1, Stream::Length, one(length)), (2, Stream::Data, one(14))]),
+        )
+    };
+    assert_eq!(list(1), []);
+    assert_eq!(list(1 << 40), [TOO_LARGE]);
+}
+
+#[test]
+fn an_avro_array_may_not_hold_countless_nulls() {
+    let schema = NUMBERS.replace("\"long\"", r#"{"type":"array","items":"null"}"#);
+    let nulls = |count: u64| {
+        [
+            avro_header(&schema, "null"),
+            avro_block(1, &[zigzag(count), zigzag(0)].concat()),
+        ]
+        .concat()
+    };
+    assert_eq!(faults(AVRO, nulls(3)), []);
+    assert_eq!(faults(AVRO, nulls(1 << 60)), [TOO_LARGE]);
+}
+
+#[test]
+fn a_large_avro_block_is_decoded_in_pieces_and_must_hold_what_it_claims() {
+    let schema = json!({"type": "record", "name": "r", "namespace": "x", "fields": [
+        {"name": "n", "type": ["null", {"type": "fixed", "name": "f", "size": 2}]},
+        {"name": "m", "type": {"type": "map", "values": {"type": "array", "items": "x.f"}}},
+        {"name": "d", "type": {"type": "int", "logicalType": "date"}},
+    ]});
+    let row = [
+        &zigzag(1)[..],
+        b"ab",
+        &zigzag(1),
+        &zigzag(1),
+        b"k",
+        &zigzag(1),
+        b"cd",
+        &[0, 0],
+        &zigzag(20_000),
+    ]
+    .concat();
+    let file = |rows: u64| {
+        [
+            avro_header(&schema.to_string(), "null"),
+            avro_block(rows, &row.repeat(50_000)),
+        ]
+        .concat()
+    };
+    let whole = read(AVRO, file(50_000));
+    assert_eq!(
+        (whole.rows, whole.root.children[2].values(), whole.faults),
+        (50_000, 50_000, vec![])
+    );
+    for rows in [49_999, 50_001] {
+        assert_eq!(faults(AVRO, file(rows)), [Fault::Corrupt]);
+    }
+}
+
+#[test]
+fn a_decoder_asks_for_room_before_it_holds_much() {
+    let long = "x".repeat(10 << 20);
+    let avro = [
+        avro_header(&NUMBERS.replace("long", "string"), "null"),
+        avro_block(1, &[zigzag(10 << 20), long.clone().into()].concat()),
+    ];
+    let table = Definition::new(table_id(), json("n string").0, false, 0).ok().unwrap();
+    for (format, file) in [
+        (
+            PARQUET,
+            parquet_file(vec![("n", Arc::new(StringArray::from(vec![long.clone()])))]),
+        ),
+        (AVRO, avro.concat()),
+        (
+            table.storage.spec.as_ref().ok().unwrap().format.clone(),
+            format!("{{\"n\":\"{long}\"}}").into(),
+        ),
+    ] {
+        let spec = ReadSpec::new(format, vec![Field::new("n", DataType::Varchar(1))]);
+        let within = |most: u64| {
+            let source = Source::whole(file.clone()).within(Arc::new(move |bytes| bytes <= most));
+            gluedrift_formats::read(&source, "a", &spec, Depth::Whole)
+        };
+        assert!(
+            matches!(within(10 << 20), Err(Interruption::NeedsMemory(_))),
+            "{}",
+            spec.format.name()
+        );
+        assert_eq!(within(64 << 20).unwrap().rows, 1);
     }
 }

@@ -1,8 +1,10 @@
 //! The tests that need no server. They are one binary, because each binary takes long to link.
 #![allow(unreachable_pub)]
 
+mod allowance;
 mod binary;
 mod catalog;
+mod damaged_objects;
 mod damaged_state;
 mod delta;
 mod failures;
@@ -13,22 +15,25 @@ mod founding;
 mod generated;
 mod hudi;
 mod iceberg;
+mod incremental;
 mod infer;
 mod layers;
 mod limits;
 mod listing;
 mod matrix;
-mod memory;
 mod messages;
+mod model;
 mod panics;
 mod pressure;
 mod privacy;
 mod projection;
 mod published;
 mod register;
+mod remembered;
 mod s3;
 mod stored;
 mod support;
 mod sync;
 mod unchecked;
 mod undo;
+mod watchdog;

@@ -230,6 +230,7 @@ async fn a_panic_in_one_tables_state_costs_that_table() {
         let connections = &[world.connection(&meter)];
         let pins = &HashMap::new();
         let audit = Audit {
+            holds_lease: false,
             connections,
             config: &config,
             state: Some(&state),

@@ -11,7 +11,7 @@ use aws_credential_types::provider::SharedCredentialsProvider;
 use gluedrift_cloud::service::Meter;
 use gluedrift_cloud::store::{Listing, Precondition, S3Store, Store};
 use gluedrift_core::error::Failure;
-use gluedrift_core::object::{Tier, Uri};
+use gluedrift_core::object::{ColdClass, Tier, Uri};
 
 /// `reply` gets a request's head in lower case, and gives a status with any headers, and a body.
 fn serve(reply: fn(&str) -> (&'static str, &'static str)) -> S3Store {
@@ -135,7 +135,7 @@ async fn a_listing_goes_past_an_empty_page_and_decodes_keys_and_tiers() {
     assert_eq!(
         listed,
         [
-            ("t/at=08%3A00/a b+c", Tier::Cold),
+            ("t/at=08%3A00/a b+c", Tier::Cold(ColdClass::InstantRetrieval)),
             ("t/b", Tier::Archived),
             ("t/c", Tier::Restored)
         ]

@@ -2,19 +2,23 @@
 //! format gets a folder of its own, and a migration.
 
 use std::fs;
+use std::sync::Arc;
 
 use gluedrift::alerts::Alerts;
 use gluedrift_cloud::catalog::Catalog;
+use gluedrift_cloud::service::Meter;
 use gluedrift_cloud::store::Precondition;
 use gluedrift_core::glue::DatabaseId;
 use gluedrift_core::kinds::Kind;
+use gluedrift_core::object::Uri;
 use gluedrift_core::profile::{Carrier, Form, Measure};
+use gluedrift_core::table::Definition;
 use gluedrift_core::table::schema::Origin;
 use gluedrift_core::verdict::Severity;
 use gluedrift_formats::rows::FileFormat;
 use gluedrift_repair::journal::{Entry, Journal};
 use gluedrift_repair::plan::{Progress, Step, TablePlan};
-use gluedrift_scan::cache::{FolderCache, SnapshotCache, TableCache};
+use gluedrift_scan::cache::{FolderCache, Member, SnapshotCache, TableCache};
 use gluedrift_scan::table_formats::probe::Answer;
 use gluedrift_scan::table_formats::{FileRole, NullCount, Transform};
 use itertools::Itertools;
@@ -68,10 +72,8 @@ fn a_large_memory_comes_back_whole_and_a_cut_one_not_at_all() {
     let mut memory = TableCache::decode(include_bytes!("format_1/orders.bin")).ok().unwrap();
     let ((_, fingerprint), model) = memory.folders.iter().next().unwrap();
     for number in 0..20_000 {
-        let mut folder = FolderCache {
-            bytes: number,
-            ..FolderCache::clone(&model)
-        };
+        let mut folder = FolderCache::clone(&model);
+        folder.totals.bytes = number;
         // One entry is longer than what the decoder reads at a time.
         folder.groups[0].members[0].name = "x".repeat(if number == 9000 { 1 << 20 } else { 9 }).into();
         memory
@@ -85,15 +87,48 @@ fn a_large_memory_comes_back_whole_and_a_cut_one_not_at_all() {
     assert!(TableCache::decode(&stored[..stored.len() - 1]).is_err());
 }
 
-#[test]
-fn profiles_are_still_written_as_format_1() {
-    let pinned = include_bytes!("format_1/orders.bin");
-    let written = TableCache::decode(pinned).ok().unwrap().encode();
-    let parts = |file: &[u8]| (file[..13].to_vec(), zstd::decode_all(&file[13..]).unwrap());
-    let (header, body) = parts(&written);
-    let (pinned_header, pinned_body) = parts(pinned);
-    // What follows the pinned body is the decoders' revision, and no time of creation.
-    assert_eq!((header, body), (pinned_header, [pinned_body, vec![1, 0]].concat()));
+/// The file is of the demo's table, whose folders are moved here to a lake with other objects of the same names.
+#[tokio::test]
+async fn findings_of_format_1_stand_until_their_objects_are_read_again() {
+    let old = TableCache::decode(include_bytes!("format_1/orders.bin")).ok().unwrap();
+    let table = json("amount int").keys("dt string");
+    let fingerprint = Definition::new(table_id(), table.0.clone(), false, 0)
+        .ok()
+        .unwrap()
+        .storage
+        .fingerprint;
+    let (_, mut folder) = old
+        .folders
+        .iter()
+        .find(|((folder, _), _)| folder.ends_with("dt=2026-03-02/"))
+        .unwrap();
+    let mut world = World::new().with_state().with_config("sample.usd = 1e-9");
+    world.add(&table, [("dt=1/a", "{\"amount\":1}")]);
+    let at = Uri::typed("s3://lake/t/dt=1/");
+    let object = world
+        .connection(&Meter::unlimited())
+        .store(false)
+        .head(&at.join("a"))
+        .await
+        .unwrap();
+    let folder_mut = Arc::make_mut(&mut folder);
+    folder_mut.groups[0].members = vec![Member::of(&object, &at)];
+    let mut moved = TableCache {
+        outlines: old.outlines.clone(),
+        ..TableCache::default()
+    };
+    moved.folders.insert((at.address().into(), fingerprint), folder);
+    world.state_files().add("tables/us-east-1/shop/t.bin", moved.encode());
+
+    let thin = world.audit().await;
+    assert!(
+        problems(&thin).contains(&"error type_drift amount in dt=1".into()),
+        "{:?}",
+        problems(&thin)
+    );
+    assert_eq!(thin.tables[0].coverage.objects_partly_read, 1);
+    world.config.clear();
+    assert_eq!(world.check(&[]).await.tables[0].coverage.objects_partly_read, 0);
 }
 
 /// Gives the desk a stored journal, of which no member may be lost in reading it.
@@ -181,7 +216,8 @@ fn a_snapshot_of_format_1_keeps_its_meaning() {
     let memory = SnapshotCache::decode(pinned).ok().unwrap();
     assert_eq!(
         zstd::decode_all(&memory.encode()[13..]).unwrap(),
-        zstd::decode_all(&pinned[13..]).unwrap()
+        [zstd::decode_all(&pinned[13..]).unwrap(), vec![0]].concat(),
+        "format 2 adds only the files that are known to be empty"
     );
     let snapshot = memory.snapshot.unwrap();
     let columns = snapshot

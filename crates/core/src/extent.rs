@@ -48,7 +48,7 @@ pub enum Limit {
     Expansion,
     #[strum(to_string = "the regex passed the limit on backtracking")]
     Backtracking,
-    #[strum(to_string = "statistics are missing, and a column chunk is larger than the limit of 64 MiB")]
+    #[strum(to_string = "its values are needed, and one column of an ORC stripe is larger than the limit of 64 MiB")]
     Chunk,
     #[strum(to_string = "it uses a codec or feature that gluedrift cannot decode")]
     Unsupported,

@@ -53,3 +53,17 @@ impl Status {
         matches!(self, Self::Partial | Self::Failed)
     }
 }
+
+words!(
+    /// How much a run sets out to read.
+    ReadMode {
+        /// A few objects of each partition, and only the ends of large ones.
+        Sample,
+        /// Every object that the state does not know, as far as the allowance goes.
+        Incremental,
+        /// The same, with no allowance.
+        Full,
+        /// As `full`, and every Parquet and ORC page.
+        Deep,
+    }
+);

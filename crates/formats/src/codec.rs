@@ -47,6 +47,22 @@ impl Codec {
         (!fits).then_some(content)
     }
 
+    /// How many bytes its decoder holds, as far as an object's first bytes tell.
+    pub(crate) fn window(self, head: &[u8]) -> u64 {
+        let bytes = match (self, head) {
+            // A frame of a single segment is its own window.
+            (Self::Zstd, [_, _, _, _, flags, ..]) if flags & 0x20 != 0 => zstd::zstd_safe::get_frame_content_size(head)
+                .ok()
+                .flatten()
+                .unwrap_or(0),
+            (Self::Zstd, [_, _, _, _, _, window, ..]) => (128 << (window >> 3)) * u64::from(8 + (window & 7)),
+            (Self::Snappy | Self::Lz4, &[a, b, c, d, ..]) => 2 * u64::from(u32::from_be_bytes([a, b, c, d])),
+            _ => 0,
+        };
+        // Neither decoder takes a larger one.
+        bytes.min(2 * MAX_BLOCK as u64)
+    }
+
     pub fn decoder<'a>(self, input: impl BufRead + 'a) -> io::Result<Box<dyn Read + 'a>> {
         Ok(match self {
             Self::None => Box::new(input),
@@ -122,6 +138,7 @@ impl<R: BufRead> Read for HadoopBlocks<R> {
                 self.owed = self.length()?;
                 continue;
             }
+            self.out = Cursor::default();
             let mut chunk = vec![0; self.length()?];
             self.input.read_exact(&mut chunk)?;
             // Neither codec expands further than this, whatever the block claims.

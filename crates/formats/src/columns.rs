@@ -8,6 +8,8 @@ use gluedrift_core::format::ReadSpec;
 use gluedrift_core::profile::{Carrier, Class, Counter, Form, Measure, Node, Pairing, Stored, TimeUnit};
 use gluedrift_core::types::{DataType, ELEMENT, KEY, VALUE};
 
+use crate::Depth;
+
 fn stored_as(data_type: &Arrow) -> Stored {
     let bits = data_type.primitive_width().unwrap_or_default().min(16) as u8 * 8;
     match data_type {
@@ -146,7 +148,7 @@ pub(crate) fn count_batch(nodes: &mut [Node], batch: &RecordBatch) -> Result<(),
         .try_for_each(|(node, array)| count_array(node, array))
 }
 
-fn count_array(node: &mut Node, array: &ArrayRef) -> Result<(), ArrowError> {
+pub(crate) fn count_array(node: &mut Node, array: &ArrayRef) -> Result<(), ArrowError> {
     if let Some(union) = array.as_union_opt() {
         let Arrow::Union(branches, _) = union.data_type() else {
             return Ok(());
@@ -199,11 +201,25 @@ fn count_array(node: &mut Node, array: &ArrayRef) -> Result<(), ArrowError> {
         stored @ (Stored::String | Stored::Binary | Stored::Fixed) if !values.data_type().is_floating() => {
             let mut longest = 0;
             let is_string = stored == Stored::String;
-            for text in cast(&values, &Arrow::Binary)?.as_binary::<i32>().iter().flatten() {
+            let mut count = |text: &[u8]| {
                 if text.len() > longest {
                     longest = longest.max(text.iter().filter(|byte| **byte & 0xC0 != 0x80).count());
                 }
                 take(node, if is_string { text_form(text) } else { bytes_form(text) });
+            };
+            // Views are not copied: one large value of a dictionary may stand in every row.
+            if matches!(values.data_type(), Arrow::Utf8View | Arrow::BinaryView) {
+                cast(&values, &Arrow::BinaryView)?
+                    .as_binary_view()
+                    .iter()
+                    .flatten()
+                    .for_each(&mut count);
+            } else {
+                cast(&values, &Arrow::Binary)?
+                    .as_binary::<i32>()
+                    .iter()
+                    .flatten()
+                    .for_each(&mut count);
             }
             node.raise(Measure::Length, longest as u64, 0);
         }
@@ -301,6 +317,14 @@ pub(crate) fn undecided_columns(root: &Node, spec: &ReadSpec) -> Vec<usize> {
     let mut positions: Vec<usize> = undecided.map(|node| node.position as usize).collect();
     positions.sort_unstable();
     positions
+}
+
+/// The positions of the file's columns that a read of this depth decodes.
+pub(crate) fn columns_to_read(root: &Node, spec: &ReadSpec, depth: Depth) -> Vec<usize> {
+    match depth {
+        Depth::Sample | Depth::Whole => undecided_columns(root, spec),
+        Depth::Deep => (0..root.children.len()).collect(),
+    }
 }
 
 /// The same columns without counts, to be filled from their values.

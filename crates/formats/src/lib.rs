@@ -11,7 +11,7 @@ mod json;
 mod keys;
 mod lines;
 mod orc;
-mod parquet;
+pub mod parquet;
 mod pattern;
 pub mod rows;
 mod source;
@@ -26,13 +26,17 @@ use std::sync::LazyLock;
 use gluedrift_core::extent::Limit;
 use gluedrift_core::format::{Format, ReadSpec};
 use gluedrift_core::profile::{Content, Fault, Profile};
+use serde::{Deserialize, Serialize};
 
 pub use self::codec::{Codec, content_of};
 pub use self::lines::BLOCK;
-pub use self::source::{Chunks, Fetch, Interruption, Source};
+pub use self::source::{Chunks, Fetch, Interruption, Room, Source};
 
 const MAX_FOOTER: u64 = 32 << 20;
+/// The most of one column that is held at once, where it cannot be read in pieces.
 const MAX_CHUNK: u64 = 64 << 20;
+/// About how much is decoded at a time.
+const BATCH_BYTES: u64 = 2 << 20;
 /// How many bytes of pages a sample reads from one object.
 const SAMPLED_PAGES: u64 = 4 << 20;
 const TAIL: u64 = 64 << 10;
@@ -45,12 +49,15 @@ thread_local! {
     static DECODING: Cell<bool> = const { Cell::new(false) };
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// State stores these by position, and a greater one shows all that a lesser one does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Depth {
     /// Text: the head and, where it can be had, the tail.
     Sample,
     /// Every row that the verdict depends on.
     Whole,
+    /// Every page of Parquet and ORC too, which shows damage under a sound footer.
+    Deep,
 }
 
 /// The ranges to fetch before decoding. They are usually all that it takes; none means that it streams.

@@ -33,14 +33,16 @@ pub(crate) fn lines(data: &[u8]) -> impl Iterator<Item = &[u8]> {
 pub(crate) enum Block<'a> {
     /// Whole lines, the last with its line break.
     Lines(&'a [u8]),
-    /// What followed the last line break when the input ended.
-    Rest(&'a [u8]),
+    /// What followed the last line break when the input ended. Nothing follows.
+    Rest(Vec<u8>),
     /// The start of a line that passes `MAX_RECORD`. Nothing follows.
     Oversized(&'a [u8]),
 }
 
-pub(crate) struct Blocks<R> {
+pub(crate) struct Blocks<'a, R> {
     input: R,
+    /// Is asked before the buffer grows to a size.
+    reserve: &'a dyn Fn(u64) -> io::Result<()>,
     buffer: Vec<u8>,
     filled: usize,
     /// Bytes at the front that the last block took.
@@ -52,10 +54,11 @@ pub(crate) struct Blocks<R> {
     pub error: Option<io::Error>,
 }
 
-impl<R: Read> Blocks<R> {
-    pub(crate) fn new(input: R, footer: usize) -> Self {
+impl<'a, R: Read> Blocks<'a, R> {
+    pub(crate) fn new(input: R, footer: usize, reserve: &'a dyn Fn(u64) -> io::Result<()>) -> Self {
         Self {
             input,
+            reserve,
             buffer: vec![0; BLOCK],
             filled: 0,
             taken: 0,
@@ -116,13 +119,22 @@ impl<R: Read> Blocks<R> {
             }
             self.taken = self.filled;
             if self.ended {
-                return (self.filled > 0 && self.footer == 0).then(|| Block::Rest(&self.buffer[..self.filled]));
+                let mut rest = std::mem::take(&mut self.buffer);
+                rest.truncate(self.filled);
+                (self.filled, self.taken) = (0, 0);
+                return (!rest.is_empty() && self.footer == 0).then_some(Block::Rest(rest));
             }
             if self.filled > MAX_RECORD {
                 self.ended = true;
                 return Some(Block::Oversized(&self.buffer[..BLOCK]));
             }
-            self.buffer.resize((self.filled * 2).min(MAX_RECORD + BLOCK), 0);
+            let size = (self.filled * 2).min(MAX_RECORD + BLOCK);
+            if let Err(error) = (self.reserve)(size as u64) {
+                (self.error, self.ended) = (Some(error), true);
+                return None;
+            }
+            self.buffer.reserve_exact(size - self.filled);
+            self.buffer.resize(size, 0);
         }
     }
 }
@@ -132,8 +144,9 @@ pub(crate) trait Records {
     /// Whole lines, each with its line break. Returns how many there were.
     fn lines(&mut self, block: &[u8], first_line: u64) -> u64;
     /// The object's last line, when it has no line break.
-    fn last_line(&mut self, line: &[u8], number: u64) {
-        self.lines(&[line, b"\n"].concat(), number);
+    fn last_line(&mut self, mut line: Vec<u8>, number: u64) {
+        line.push(b'\n');
+        self.lines(&line, number);
     }
     /// The start of a line whose end was not read.
     fn fragment(&mut self, _start: &[u8], _number: u64) {}

@@ -1,52 +1,19 @@
 //! ORC: the footer's statistics first, and stripes only where they cannot decide.
 
 use std::collections::HashMap;
-use std::io;
 
-use bytes::Bytes;
 use gluedrift_core::extent::Limit;
 use gluedrift_core::format::ReadSpec;
 use gluedrift_core::profile::{Carrier, Content, Counter, Fault, Measure, Node, Profile, Stored};
-use orc_rust::ArrowReaderBuilder;
-use orc_rust::projection::ProjectionMask;
-use orc_rust::reader::ChunkReader;
+use orc_rust::reader::metadata::{FileMetadata, read_metadata};
 use orc_rust::schema::DataType as Orc;
 use orc_rust::statistics::{ColumnStatistics, TypeStatistics};
 
-use crate::columns::{adopt, count_batch, count_stored, emptied, note_number, skeleton, text_form, undecided_columns};
-use crate::source::Stream;
-use crate::{Depth, MAX_CHUNK, MAX_FOOTER, Source, bounds, not_this_format};
-
-/// A source that refuses one read above a size.
-pub(super) struct Bounded(pub Source, pub u64);
-
-impl ChunkReader for Bounded {
-    type T = Stream;
-
-    fn len(&self) -> u64 {
-        self.0.size
-    }
-
-    fn get_read(&self, start: u64) -> io::Result<Stream> {
-        Ok(self.0.stream(start..self.0.size))
-    }
-
-    fn get_bytes(&self, start: u64, length: u64) -> io::Result<Bytes> {
-        if length > self.1 && start.saturating_add(length) <= self.0.size {
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
-        self.0.bytes(start..start.saturating_add(length))
-    }
-}
-
-fn is_too_large(error: &(dyn std::error::Error + 'static)) -> bool {
-    let mut causes = std::iter::successors(Some(error), |error| error.source());
-    causes.any(|cause| {
-        cause
-            .downcast_ref::<io::Error>()
-            .is_some_and(|io| io.kind() == io::ErrorKind::FileTooLarge)
-    })
-}
+use crate::bounds::orc::Tail;
+use crate::bounds::orc_stripe::{CheckedStripe, OrcReader, children, end_of};
+use crate::bounds::{self, UNSUPPORTED};
+use crate::columns::{adopt, columns_to_read, count_array, count_stored, emptied, note_number, skeleton, text_form};
+use crate::{Depth, Source, not_this_format};
 
 pub(crate) fn read(source: &Source, spec: &ReadSpec, depth: Depth) -> Profile {
     // The postscript ends with the magic, then its own length. The oldest files have the magic only in front.
@@ -55,20 +22,28 @@ pub(crate) fn read(source: &Source, spec: &ReadSpec, depth: Depth) -> Profile {
         return Profile::of_fault(not_this_format(source, Content::Orc));
     }
     let source = &with_metadata_length(source).unwrap_or_else(|| source.clone());
-    let source = &match bounds::orc::with_checked_tail(source) {
-        Ok((source, _)) => source,
+    let tail = match bounds::orc::checked_tail(source) {
+        Ok(tail) => tail,
         Err(fault) => return Profile::of_fault(fault),
     };
-    let open = || orc_rust::reader::metadata::read_metadata(&mut Bounded(source.clone(), MAX_FOOTER));
+    let open = || read_metadata(&mut OrcReader(tail.source.clone()));
     // The library panics on some footers that are cut short.
     let metadata = match std::panic::catch_unwind(std::panic::AssertUnwindSafe(open)) {
         Ok(Ok(metadata)) => metadata,
-        Ok(Err(error)) if is_too_large(&error) => return Profile::of_fault(Fault::Unchecked(Limit::Footer)),
+
         _ if has_magic(source.size.saturating_sub(4)) => {
             return Profile::of_fault(Fault::Unchecked(Limit::Unsupported));
         }
         _ => return Profile::of_fault(Fault::Corrupt),
     };
+    // A file that has lost a part, as a failed upload's has, names bytes beyond its tail's start.
+    if metadata
+        .stripe_metadatas()
+        .iter()
+        .any(|stripe| end_of(stripe).is_none_or(|end| end > tail.start))
+    {
+        return Profile::of_fault(Fault::Corrupt);
+    }
     let root = metadata.root_data_type();
     let rows = metadata.number_of_rows();
     let mut profile = Profile {
@@ -79,33 +54,11 @@ pub(crate) fn read(source: &Source, spec: &ReadSpec, depth: Depth) -> Profile {
     for (node, column) in profile.root.children.iter_mut().zip(root.children()) {
         apply_statistics(node, column.data_type(), metadata.column_file_statistics(), rows);
     }
-    let undecided = undecided_columns(&profile.root, spec);
-    if !undecided.is_empty() {
-        let first_stripe = metadata
-            .stripe_metadatas()
-            .get(1)
-            .filter(|_| depth == Depth::Sample)
-            .map(|next| next.offset());
-        profile.sampled = first_stripe.is_some();
-        let mask = ProjectionMask::roots(
-            root,
-            undecided
-                .iter()
-                .map(|&at| root.children()[at].data_type().column_index()),
-        );
-        let mut nodes: Vec<Node> = undecided
-            .iter()
-            .map(|&at| emptied(&profile.root.children[at]))
-            .collect();
-        match read_stripes(source, mask, first_stripe.unwrap_or(source.size), &mut nodes) {
-            Ok(()) => {
-                for (node, at) in nodes.into_iter().zip(undecided) {
-                    adopt(&mut profile.root.children[at], node);
-                }
-            }
-            Err(error) if is_too_large(&*error) => profile.fault(Fault::Unchecked(Limit::Chunk), 0),
-            Err(_) => profile.fault(Fault::Unchecked(Limit::Unsupported), 0),
-        }
+    let columns = columns_to_read(&profile.root, spec, depth);
+    if !columns.is_empty()
+        && let Err(fault) = read_stripes(&tail, &metadata, &columns, depth, &mut profile)
+    {
+        profile.fault(fault, 0);
     }
     profile
 }
@@ -123,14 +76,30 @@ fn with_metadata_length(source: &Source) -> Option<Source> {
     Some(source.clone().ending_in(start, patched.into()))
 }
 
-fn read_stripes(source: &Source, mask: ProjectionMask, end: u64, nodes: &mut [Node]) -> anyhow::Result<()> {
-    let builder = ArrowReaderBuilder::try_new(Bounded(source.clone(), MAX_CHUNK))?;
-    for batch in builder
-        .with_projection(mask)
-        .with_file_byte_range(0..end as usize)
-        .build()
-    {
-        count_batch(nodes, &batch?)?;
+/// Reads the values of these top-level columns. A sample is the first stripe.
+fn read_stripes(
+    tail: &Tail,
+    metadata: &FileMetadata,
+    columns: &[usize],
+    depth: Depth,
+    profile: &mut Profile,
+) -> Result<(), Fault> {
+    let mut stripes = metadata.stripe_metadatas();
+    if depth == Depth::Sample && stripes.len() > 1 {
+        stripes = &stripes[..1];
+        profile.sampled = true;
+    }
+    let mut nodes: Vec<Node> = columns.iter().map(|&at| emptied(&profile.root.children[at])).collect();
+    for stripe in stripes.iter().filter(|stripe| stripe.number_of_rows() > 0) {
+        let stripe = CheckedStripe::open(tail, metadata, stripe)?;
+        for (node, &at) in nodes.iter_mut().zip(columns) {
+            stripe.read(at, false, &mut |values| {
+                count_array(node, &values).map_err(|_| UNSUPPORTED)
+            })?;
+        }
+    }
+    for (node, &at) in nodes.into_iter().zip(columns) {
+        adopt(&mut profile.root.children[at], node);
     }
     Ok(())
 }
@@ -152,18 +121,13 @@ fn apply_statistics(node: &mut Node, column: &Orc, all: &[ColumnStatistics], slo
     node.nulls = slots
         .saturating_sub(values)
         .max(u64::from(statistics.has_null() && values == 0));
-    let children: Vec<&Orc> = match column {
-        Orc::Struct { children, .. } => children.iter().map(|child| child.data_type()).collect(),
-        Orc::List { child, .. } => vec![child],
-        Orc::Map { key, value, .. } => vec![key, value],
-        _ => Vec::new(),
-    };
+    let is_union = matches!(column, Orc::Union { .. });
     let room = if matches!(column, Orc::Struct { .. }) {
         values
     } else {
         0
     };
-    for (child, column) in node.children.iter_mut().zip(children) {
+    for (child, column) in node.children.iter_mut().zip(children(column)).filter(|_| !is_union) {
         apply_statistics(child, column, all, room);
     }
     if values == 0 {

@@ -2,19 +2,21 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use arrow::array::RecordBatch;
+use anyhow::{Result, anyhow};
+use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, FieldRef, Fields};
 use gluedrift_core::profile::Fault;
-use itertools::Itertools;
+use itertools::{Itertools, iproduct};
+use orc_rust::reader::metadata::{FileMetadata, read_metadata};
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use serde::{Deserialize, Serialize};
 
 use crate::bounds::avro::Container;
+use crate::bounds::orc::Tail;
+use crate::bounds::orc_stripe::{CheckedStripe, OrcReader};
 use crate::field_ids::{self, FieldId};
-use crate::orc::Bounded;
-use crate::{Depth, MAX_CHUNK, MAX_FOOTER, SAMPLED_PAGES, Source, TAIL, bounds};
+use crate::{Depth, SAMPLED_PAGES, Source, TAIL, bounds};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum FileFormat {
@@ -23,17 +25,21 @@ pub enum FileFormat {
     Avro,
 }
 
+enum Footer {
+    Parquet(ArrowReaderMetadata),
+    Orc(Box<(Tail, FileMetadata)>),
+    /// Avro has none.
+    None,
+}
+
 pub struct Rows {
     source: Source,
-    format: FileFormat,
-    footer: Option<ArrowReaderMetadata>,
+    footer: Footer,
     pub fields: Fields,
     pub ids: Vec<FieldId>,
     /// Avro does not tell.
     pub count: Option<u64>,
 }
-
-pub type Batches<'a> = Box<dyn Iterator<Item = Result<RecordBatch>> + 'a>;
 
 fn refusal(fault: Fault) -> anyhow::Error {
     anyhow!("{fault:?}")
@@ -62,33 +68,28 @@ impl Rows {
         let source = source.clone().holding(ends)?;
         Ok(match format {
             FileFormat::Parquet => {
-                let metadata = super::parquet::footer(&source).map_err(refusal)?;
+                let (metadata, source) = crate::parquet::footer(&source).map_err(refusal)?;
                 let count = Some(metadata.file_metadata().num_rows() as u64);
                 let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
                 let footer = ArrowReaderMetadata::try_new(metadata.into(), options)?;
                 let fields = footer.schema().fields().clone();
                 Self {
                     source,
-                    format,
-                    footer: Some(footer),
+                    footer: Footer::Parquet(footer),
                     ids: field_ids::of_parquet(&fields),
                     fields,
                     count,
                 }
             }
             FileFormat::Orc => {
-                let (source, types) = bounds::orc::with_checked_tail(&source).map_err(refusal)?;
-                let tail = orc_rust::reader::metadata::read_metadata(&mut Bounded(source.clone(), MAX_FOOTER))?;
-                let fields = tail.root_data_type().create_arrow_schema(&HashMap::new()).fields;
-                let ids = field_ids::of_orc(&types, 0);
-                let count = Some(tail.number_of_rows());
+                let tail = bounds::orc::checked_tail(&source).map_err(refusal)?;
+                let file = read_metadata(&mut OrcReader(tail.source.clone()))?;
                 Self {
                     source,
-                    format,
-                    footer: None,
-                    fields,
-                    ids,
-                    count,
+                    fields: file.root_data_type().create_arrow_schema(&HashMap::new()).fields,
+                    ids: field_ids::of_orc(&tail.types, 0),
+                    count: Some(file.number_of_rows()),
+                    footer: Footer::Orc((tail, file).into()),
                 }
             }
             FileFormat::Avro => {
@@ -96,8 +97,7 @@ impl Rows {
                 let fields = container.arrow_schema().map_err(refusal)?.fields().clone();
                 Self {
                     source,
-                    format,
-                    footer: None,
+                    footer: Footer::None,
                     fields,
                     ids: field_ids::of_avro(&container.schema),
                     count: None,
@@ -108,7 +108,9 @@ impl Rows {
 
     /// How many rows a footer vouches for as having a value at a path of positions, and whether no others have one.
     pub fn stated_values(&self, path: &[usize]) -> Option<(u64, bool)> {
-        let footer = self.footer.as_ref()?;
+        let Footer::Parquet(footer) = &self.footer else {
+            return None;
+        };
         let mut first = 0;
         let mut fields = &self.fields[..];
         let mut own = &fields[..0];
@@ -136,54 +138,57 @@ impl Rows {
         ))
     }
 
-    /// Whether `batches` gives every row. Avro has no columns to pick from, so a sample is its head.
+    /// Whether `read` gives every row. Avro has no columns to pick from, so a sample is its head.
     pub fn is_whole(&self, depth: Depth) -> bool {
-        self.format != FileFormat::Avro || depth == Depth::Whole || self.source.size <= SAMPLED_PAGES
+        !matches!(self.footer, Footer::None) || depth > Depth::Sample || self.source.size <= SAMPLED_PAGES
     }
 
-    /// `roots` are top-level positions, in order. Nothing is fetched until a batch needs it.
-    pub fn batches<'a>(&'a self, roots: &'a [usize], depth: Depth) -> Result<Batches<'a>> {
-        Ok(match self.format {
-            FileFormat::Parquet => {
-                let footer = self.footer.as_ref().context("no footer")?;
-                let groups = (0..footer.metadata().num_row_groups()).map(|group| self.row_group(footer, group, roots));
-                Box::new(groups.flatten_ok().map(Result::flatten))
+    /// Gives `take` the values of these top-level columns, each column's in order, with its place among `roots`.
+    /// It returns whether it wants more of that column.
+    pub fn read(&self, roots: &[usize], depth: Depth, mut take: impl FnMut(usize, &ArrayRef) -> bool) -> Result<()> {
+        let mut wanted = vec![true; roots.len()];
+        match &self.footer {
+            Footer::Parquet(footer) => {
+                for (group, at) in iproduct!(0..footer.metadata().num_row_groups(), 0..roots.len()) {
+                    let mask = ProjectionMask::roots(footer.parquet_schema(), [roots[at]]);
+                    let mut batches = crate::parquet::batches(&self.source, footer, group, mask).map_err(refusal)?;
+                    while wanted[at]
+                        && let Some(batch) = batches.next()
+                    {
+                        wanted[at] = take(at, batch.map_err(refusal)?.column(0));
+                    }
+                }
             }
-            FileFormat::Orc => {
-                let builder = orc_rust::ArrowReaderBuilder::try_new(Bounded(self.source.clone(), MAX_CHUNK))?;
-                let root = builder.file_metadata().root_data_type();
-                let columns = roots.iter().map(|&at| root.children()[at].data_type().column_index());
-                let mask = orc_rust::projection::ProjectionMask::roots(root, columns);
-                Box::new(builder.with_projection(mask).build().map(|batch| Ok(batch?)))
+            Footer::Orc(footer) => {
+                let (tail, file) = &**footer;
+                for stripe in file.stripe_metadatas() {
+                    let open = wanted.iter().positions(|is_wanted| *is_wanted).collect_vec();
+                    if open.is_empty() {
+                        break;
+                    }
+                    let stripe = CheckedStripe::open(tail, file, stripe).map_err(refusal)?;
+                    for at in open {
+                        let mut give = |values| {
+                            wanted[at] = wanted[at] && take(at, &values);
+                            Ok(())
+                        };
+                        stripe.read(roots[at], true, &mut give).map_err(refusal)?;
+                    }
+                }
             }
-            FileFormat::Avro => {
-                let end = if self.is_whole(depth) {
-                    self.source.size
-                } else {
-                    SAMPLED_PAGES
-                };
-                let mut container =
-                    Container::open(self.source.stream(0..end), self.is_whole(depth)).map_err(refusal)?;
-                let batches = std::iter::from_fn(move || container.next_batch().transpose());
-                Box::new(batches.map(|batch| Ok(batch.map_err(refusal)?.project(roots)?)))
+            Footer::None => {
+                let is_whole = self.is_whole(depth);
+                let end = if is_whole { self.source.size } else { SAMPLED_PAGES };
+                let mut container = Container::open(self.source.stream(0..end), is_whole).map_err(refusal)?;
+                while wanted.contains(&true)
+                    && let Some(batch) = container.next_batch().map_err(refusal)?
+                {
+                    for (at, root) in roots.iter().enumerate() {
+                        wanted[at] = wanted[at] && take(at, batch.column(*root));
+                    }
+                }
             }
-        })
-    }
-
-    fn row_group(&self, footer: &ArrowReaderMetadata, number: usize, roots: &[usize]) -> Result<Batches<'static>> {
-        let schema = footer.parquet_schema();
-        let mut held = self.source.clone();
-        let chunks = footer.metadata().row_group(number).columns().iter().enumerate();
-        let chosen = chunks.filter(|(leaf, _)| roots.contains(&schema.get_column_root_idx(*leaf)));
-        let ranges = chosen.map(|(_, chunk)| chunk.byte_range()).collect_vec();
-        ensure!(ranges.iter().map(|(_, length)| length).sum::<u64>() <= MAX_CHUNK);
-        for (start, length) in ranges {
-            held = held.holding(start..start + length)?;
-            bounds::parquet::check_pages(&held.bytes(start..start + length)?).map_err(refusal)?;
         }
-        let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(held, footer.clone())
-            .with_projection(ProjectionMask::roots(schema, roots.iter().copied()))
-            .with_row_groups(vec![number]);
-        Ok(Box::new(reader.build()?.map(|batch| Ok(batch?))))
+        Ok(())
     }
 }

@@ -10,11 +10,19 @@ pub type Chunks = Box<dyn Iterator<Item = gluedrift_core::error::Result<Bytes>> 
 /// Starts a blocking read of a range.
 pub type Fetch = Arc<dyn Fn(Range<u64>) -> Chunks + Send + Sync>;
 
+/// Asks to hold so many bytes in all, and tells whether they are free now. It must not wait.
+pub type Room = Arc<dyn Fn(u64) -> bool + Send + Sync>;
+
+/// What any decoder may hold without asking.
+const ALWAYS_HELD: u64 = 4 << 20;
+
 /// Why a decoder did not get its bytes. Its own error is then no evidence about the object.
 #[derive(Clone, Debug)]
 pub enum Interruption {
     /// It asked for more than was fetched in advance.
     NeedsMore,
+    /// It must start again once it may hold so many bytes.
+    NeedsMemory(u64),
     Failed(gluedrift_core::error::Error),
 }
 
@@ -23,6 +31,9 @@ pub struct Source {
     pub size: u64,
     held: Vec<(u64, Bytes)>,
     fetch: Option<Fetch>,
+    room: Option<Room>,
+    /// What the decoder holds for as long as it reads this source.
+    reserved: u64,
     interruption: Arc<Mutex<Option<Interruption>>>,
 }
 
@@ -33,6 +44,8 @@ impl Source {
             size,
             held,
             fetch,
+            room: None,
+            reserved: 0,
             interruption: Arc::default(),
         }
     }
@@ -40,6 +53,33 @@ impl Source {
     pub fn whole(bytes: impl Into<Bytes>) -> Self {
         let bytes = bytes.into();
         Self::new(bytes.len() as u64, vec![(0, bytes)], None)
+    }
+
+    /// Without one, a decoder is bound only by its limits.
+    pub fn within(self, room: Room) -> Self {
+        Self {
+            room: Some(room),
+            ..self
+        }
+    }
+
+    /// Call it before so many bytes are held at once.
+    pub(crate) fn reserve(&self, bytes: u64) -> io::Result<()> {
+        let total = self.reserved.saturating_add(bytes);
+        if total <= ALWAYS_HELD || self.room.as_ref().is_none_or(|room| room(total)) {
+            Ok(())
+        } else {
+            Err(self.interrupt(Interruption::NeedsMemory(total)))
+        }
+    }
+
+    /// A copy whose reservations come on top of this one.
+    pub(crate) fn reserving(&self, bytes: u64) -> io::Result<Self> {
+        self.reserve(bytes)?;
+        Ok(Self {
+            reserved: self.reserved + bytes,
+            ..self.clone()
+        })
     }
 
     pub fn interruption(&self) -> Option<Interruption> {
@@ -94,8 +134,8 @@ impl Source {
         {
             return Ok(bytes);
         }
-        let mut bytes = Vec::new();
-        self.stream(range).read_to_end(&mut bytes)?;
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        self.stream(range).read_exact(&mut bytes)?;
         Ok(bytes.into())
     }
 
@@ -111,7 +151,7 @@ impl Source {
 }
 
 pub struct Stream {
-    source: Source,
+    pub(crate) source: Source,
     /// What lies beyond `chunk`.
     range: Range<u64>,
     chunk: Bytes,

@@ -25,6 +25,8 @@ const SAMPLE_EXPANDED: u64 = 16 << 20;
 const MAX_EXPANDED: u64 = 128 << 20;
 const BOM: &[u8] = b"\xef\xbb\xbf";
 const MAX_RATIO: u64 = 250;
+/// A long line is held twice: while its buffer grows, and where its cells are unquoted.
+const LINE_COPIES: u64 = 2;
 /// A plain object larger than twice this is shared out among the cores.
 const PIECE: u64 = 128 << 20;
 
@@ -68,6 +70,8 @@ pub(crate) fn read(source: &Source, key: &str, spec: &ReadSpec, depth: Depth) ->
     if range.end < size && codec == Codec::None && profile.rows > 0 {
         let head = source.bytes(range).unwrap_or_default();
         let piece = Piece {
+            source,
+            among: 1,
             spec,
             start: Start::Within(profile.dialect, &head),
             ends_object: true,
@@ -91,10 +95,15 @@ fn read_head(source: &Source, codec: Codec, spec: &ReadSpec, depth: Depth, end: 
     if let Some(content) = input.head().ok().and_then(|head| codec.contradicted_by(head)) {
         return Profile::of_fault(Fault::WrongSuffix(content));
     }
+    let Ok(source) = &source.reserving(input.head().map_or(0, |head| codec.window(head))) else {
+        return Profile::default();
+    };
     let Ok(decoder) = codec.decoder(input) else {
         return Profile::of_fault(Fault::Unchecked(Limit::Unsupported));
     };
     let piece = Piece {
+        source,
+        among: 1,
         spec,
         start: Start::Object,
         ends_object: end == source.size,
@@ -114,6 +123,8 @@ fn read_head(source: &Source, codec: Codec, spec: &ReadSpec, depth: Depth, end: 
 fn read_in_pieces(source: &Source, spec: &ReadSpec, count: u64) -> Profile {
     let size = source.size;
     let first = Piece {
+        source,
+        among: 1,
         spec,
         start: Start::Object,
         ends_object: false,
@@ -141,6 +152,8 @@ fn read_in_pieces(source: &Source, spec: &ReadSpec, count: u64) -> Profile {
         };
         let input = source.stream(from..to).chain(&mut overhang);
         let mut piece = Piece {
+            source,
+            among: count,
             spec,
             start,
             ends_object: true,
@@ -182,6 +195,9 @@ enum Start<'a> {
 }
 
 struct Piece<'a> {
+    source: &'a Source,
+    /// How many pieces are read at once.
+    among: u64,
     spec: &'a ReadSpec,
     start: Start<'a>,
     ends_object: bool,
@@ -226,15 +242,16 @@ impl Piece<'_> {
     /// Returns the profile, and the number of lines that it covers.
     fn read(&self, input: impl Read, depth: Depth) -> (Profile, u64) {
         let mut input = io::BufReader::with_capacity(0, input);
+        let reserve = |bytes| self.source.reserve(bytes * LINE_COPIES * self.among);
         let mut blocks;
         if matches!(self.start, Start::Object) {
-            blocks = Blocks::new(input, self.spec.footer_lines);
+            blocks = Blocks::new(input, self.spec.footer_lines, &reserve);
             let mark = if blocks.peek().starts_with(BOM) { BOM.len() } else { 0 };
             blocks.skip(mark);
         } else {
             input = io::BufReader::new(input.into_inner());
             let _ = input.skip_until(b'\n');
-            blocks = Blocks::new(input, self.spec.footer_lines);
+            blocks = Blocks::new(input, self.spec.footer_lines, &reserve);
         }
         let mut profile = Profile {
             sampled: !self.ends_object,
@@ -242,6 +259,7 @@ impl Piece<'_> {
         };
         let (mut records, mut to_skip) = match self.records(blocks.peek(), &mut profile) {
             Ok(chosen) => chosen,
+            Err(_) if self.is_corrupt(blocks.error.as_ref()) => return (Profile::of_fault(Fault::Corrupt), 0),
             Err(fault) => return (Profile::of_fault(fault), 0),
         };
         let mut line = 1;
@@ -257,7 +275,7 @@ impl Piece<'_> {
                     self.check_encoding(block, line, &mut profile);
                     line += records.lines(block, line);
                 }
-                Block::Rest(last) => rest = last.to_vec(),
+                Block::Rest(last) => rest = last,
                 Block::Oversized(start) => {
                     records.fragment(start, line);
                     let fault = if is_one_line(self.spec) {
@@ -270,28 +288,39 @@ impl Piece<'_> {
                 }
             }
         }
-        match blocks.error.as_ref().map(io::Error::kind) {
-            None => {}
-            Some(io::ErrorKind::QuotaExceeded) => {
-                profile.sampled = true;
-                if depth == Depth::Whole {
-                    profile.fault(Fault::Unchecked(Limit::Expansion), line);
-                }
+        // A checksum comes last, so all that went before it may be noise.
+        if self.is_corrupt(blocks.error.as_ref()) {
+            return (Profile::of_fault(Fault::Corrupt), 0);
+        }
+        if blocks
+            .error
+            .as_ref()
+            .is_some_and(|error| error.kind() == io::ErrorKind::QuotaExceeded)
+        {
+            profile.sampled = true;
+            if depth > Depth::Sample {
+                profile.fault(Fault::Unchecked(Limit::Expansion), line);
             }
-            // The head of a compressed object ends in mid-stream.
-            Some(io::ErrorKind::UnexpectedEof) if !self.ends_object => {}
-            Some(_) => profile.fault(Fault::Corrupt, line),
         }
         if !rest.is_empty() && to_skip == 0 {
             if self.ends_object && blocks.error.is_none() {
                 self.check_encoding(&rest, line, &mut profile);
-                records.last_line(&rest, line);
+                records.last_line(rest, line);
             } else {
                 records.fragment(&rest, line);
             }
         }
         profile.merge(&records.finish());
         (profile, line - 1)
+    }
+
+    fn is_corrupt(&self, error: Option<&io::Error>) -> bool {
+        match error.map(io::Error::kind) {
+            None | Some(io::ErrorKind::QuotaExceeded) => false,
+            // The head of a compressed object ends in mid-stream.
+            Some(io::ErrorKind::UnexpectedEof) => self.ends_object,
+            Some(_) => true,
+        }
     }
 
     fn check_encoding(&self, block: &[u8], first_line: u64, profile: &mut Profile) {

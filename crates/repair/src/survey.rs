@@ -9,13 +9,14 @@ use gluedrift_core::kinds::Symptom;
 use gluedrift_core::profile::{Node, Paired, Pairing, Profile};
 use gluedrift_core::rules;
 use gluedrift_core::table::{Definition, Partition};
+use gluedrift_scan::allowance::TableQuota;
 use gluedrift_scan::cache::{Member, TableCache};
-use gluedrift_scan::listing::TableQuota;
 use gluedrift_scan::{LoadedTable, PartitionScan, ScanOptions, Scanner, TableScan};
 
 pub(crate) struct Files<'a> {
     pub partition: &'a Arc<Partition>,
     pub spec: &'a ReadSpec,
+    /// Only an example, where a partition that was not read in full has a digest.
     pub members: &'a [Member],
     pub profile: Profile,
     /// Those that harm Athena's results, or may.
@@ -62,7 +63,7 @@ impl<'a> Survey<'a> {
                 errors,
             })
         };
-        detail.remembered.groups.iter().filter_map(files).collect()
+        detail.remembered.all_groups().filter_map(files).collect()
     }
 
     pub(crate) fn all_files(&self) -> impl Iterator<Item = Files<'a>> {
@@ -142,7 +143,7 @@ pub(crate) async fn read_some(
     let mut sample = loaded.settings.sample.clone();
     sample.full |= in_full;
     // A repair that passes over a partition would be wrong about it, so only the budgets limit it.
-    let quota = Arc::new(TableQuota::unlimited());
+    let quota = TableQuota::unlimited();
     let options = ScanOptions {
         is_for_repair: true,
         only,

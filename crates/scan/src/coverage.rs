@@ -7,8 +7,14 @@ use gluedrift_core::error::{Error, Failure};
 pub struct Coverage {
     pub partitions_seen: u64,
     pub partitions_read: u64,
+    /// Their listing was due, and did not reach their end. What lies beyond is not counted anywhere.
+    pub partitions_unlisted: u64,
     pub objects_seen: u64,
     pub objects_read: u64,
+    /// Among those read.
+    pub objects_partly_read: u64,
+    /// Neither read, nor cold, nor vouched for by a table format's metadata.
+    pub objects_unread: u64,
     /// Old objects in a class that charges for retrieval.
     pub objects_cold: u64,
     pub bytes_seen: u64,
@@ -22,6 +28,9 @@ impl std::ops::AddAssign for Coverage {
         self.partitions_read += other.partitions_read;
         self.objects_seen += other.objects_seen;
         self.objects_read += other.objects_read;
+        self.partitions_unlisted += other.partitions_unlisted;
+        self.objects_partly_read += other.objects_partly_read;
+        self.objects_unread += other.objects_unread;
         self.objects_cold += other.objects_cold;
         self.bytes_seen += other.bytes_seen;
         self.bytes_read += other.bytes_read;

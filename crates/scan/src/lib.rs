@@ -1,5 +1,6 @@
 //! Lists, plans and reads one table, and remembers what it read. `Scanner::scan_table` is the way in.
 
+pub mod allowance;
 pub mod cache;
 mod coverage;
 mod hive;

@@ -4,11 +4,17 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use gluedrift_cloud::state::Shard;
+use gluedrift_cloud::store::Store;
+use gluedrift_core::format::Format;
 use gluedrift_core::glob::Globs;
 use gluedrift_core::kinds::Kind;
+use gluedrift_core::object::Object;
 use gluedrift_core::types::ColumnPath;
+use gluedrift_core::verdict::ReadMode;
 
-use crate::listing::{Allowance, TableQuota};
+use crate::allowance::{Allowance, Grant, TableQuota, Tariff};
+
+const SAMPLE_SIZE: usize = 5;
 
 gluedrift_core::section!(Scope {
     /// Database names, with `*` and `?`. With none, all.
@@ -24,16 +30,20 @@ gluedrift_core::section!(Scope {
 });
 
 gluedrift_core::section!(Sample {
-    /// Read every object, and lift the default budgets.
+    /// Read every object, with no allowance, and lift the default budgets.
     full: bool,
-    /// Objects to read from each partition in one run.
-    objects: NonZeroU32 = NonZeroU32::new(5).expect("not zero"),
-    /// With state, later runs read further objects of a partition until this many are known.
-    objects_over_time: u32 = 25,
-    /// Further objects to read where a column looks empty.
+    /// As `full`, and decode every Parquet and ORC page.
+    deep: bool,
+    /// The most objects to read from each partition in one run. By default 5 without state, and all with it.
+    objects: Option<NonZeroU32>,
+    /// With state, read a partition's older objects only until this many are known. By default, all.
+    objects_over_time: Option<u32>,
+    /// Further objects to read where a column looks empty in a sample.
     follow_up: u32 = 16,
-    /// What one run may spend on listing and reading, in dollars. Tables share it, newest partitions first.
+    /// What listing and reading may cost, in dollars: in one run without state, and in one UTC day with it.
     usd: f64 = 0.2,
+    /// Reading from buckets in the process's own region costs no transfer, as through an S3 gateway endpoint.
+    free_transfer: bool,
     /// Also read objects older than 30 days in classes that charge for retrieval.
     cold: bool,
 });
@@ -71,12 +81,31 @@ impl ScanSettings {
 }
 
 impl Sample {
-    /// A table's part of the run's allowance.
-    pub fn quota(&self, allowance: &Allowance) -> Arc<TableQuota> {
-        Arc::new(if self.full {
-            TableQuota::unlimited()
-        } else {
-            allowance.take()
-        })
+    pub fn mode(&self, has_state: bool) -> ReadMode {
+        match (self.full, self.deep) {
+            (true, true) => ReadMode::Deep,
+            (true, false) => ReadMode::Full,
+            (false, _) if has_state => ReadMode::Incremental,
+            (false, _) => ReadMode::Sample,
+        }
+    }
+
+    /// How many objects make a partition's sample.
+    pub(crate) fn size(&self) -> usize {
+        self.objects.map_or(SAMPLE_SIZE, |count| count.get() as usize)
+    }
+
+    /// A table's quota. One that is read in full leaves its grant to the others.
+    pub fn quota(&self, allowance: &Allowance, grant: Grant) -> Arc<TableQuota> {
+        let quota = allowance.quota(grant);
+        if self.full { TableQuota::unlimited() } else { quota }
+    }
+
+    /// The prices of reading an object.
+    pub(crate) fn tariff(&self, mode: ReadMode, store: &Store, format: Option<&Format>, object: &Object) -> Tariff {
+        match mode {
+            ReadMode::Sample => Tariff::of_samples(),
+            _ => Tariff::new(store, self.free_transfer, format, object),
+        }
     }
 }

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use gluedrift_cloud::catalog::{Catalog, Paged, PartitionQuery, Rejected, Write};
-use gluedrift_cloud::store::{Body, Get, Listing, ObjectStore, Page, Precondition};
+use gluedrift_cloud::store::{Body, Get, Listing, ObjectStore, Page, Precondition, Surcharges};
 use gluedrift_core::error::{Failure, Result};
 use gluedrift_core::glue::{Database, DatabaseId, Partition, RegisteredSchema, SchemaReference, Table, TableId};
 use gluedrift_core::object::{Object, Uri};
@@ -106,6 +106,14 @@ pub struct Faulty<T> {
 
 #[async_trait]
 impl<T: ObjectStore> ObjectStore for Faulty<T> {
+    fn page_size(&self) -> usize {
+        self.inner.page_size()
+    }
+
+    fn surcharges(&self, bucket: &str) -> Surcharges {
+        self.inner.surcharges(bucket)
+    }
+
     async fn list(&self, listing: &Listing) -> Result<Page> {
         self.faults.meet(format!("list {}", listing.prefix.key))?;
         self.inner.list(listing).await

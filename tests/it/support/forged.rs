@@ -1,7 +1,9 @@
 //! Avro, ORC and Parquet files put together by hand, so that they can say what no writer would.
 
 use orc_rust::proto::r#type::Kind;
-use orc_rust::proto::{CompressionKind, Footer, PostScript, Type};
+use orc_rust::proto::{
+    ColumnEncoding, CompressionKind, Footer, PostScript, Stream, StripeFooter, StripeInformation, Type, stream,
+};
 use prost::Message;
 
 const AVRO_MARKER: &[u8; 16] = b"0123456789abcdef";
@@ -65,6 +67,42 @@ pub fn orc_without_rows(types: Vec<Type>) -> Vec<u8> {
     }
     .encode_to_vec();
     [b"ORC".into(), orc_tail(&footer, CompressionKind::None, 0)].concat()
+}
+
+/// One stripe of one row, in zstd. Each stream is given by its column, its kind and its one chunk.
+pub fn orc_with_stripe(types: Vec<Type>, streams: &[(u32, stream::Kind, Vec<u8>)]) -> Vec<u8> {
+    let described = |(column, kind, chunk): &(u32, stream::Kind, Vec<u8>)| Stream {
+        kind: Some((*kind).into()),
+        column: Some(*column),
+        length: Some(chunk.len() as u64),
+    };
+    let stripe = StripeFooter {
+        streams: streams.iter().map(described).collect(),
+        columns: vec![ColumnEncoding::default(); types.len()],
+        ..StripeFooter::default()
+    };
+    let data = streams.iter().flat_map(|(.., chunk)| chunk.clone()).collect::<Vec<_>>();
+    let stripe = orc_chunk(&stripe.encode_to_vec(), true);
+    let place = StripeInformation {
+        offset: Some(3),
+        data_length: Some(data.len() as u64),
+        footer_length: Some(stripe.len() as u64),
+        number_of_rows: Some(1),
+        ..StripeInformation::default()
+    };
+    let footer = Footer {
+        statistics: vec![Default::default(); types.len()],
+        types,
+        stripes: vec![place],
+        number_of_rows: Some(1),
+        ..Footer::default()
+    };
+    let tail = orc_tail(
+        &orc_chunk(&footer.encode_to_vec(), true),
+        CompressionKind::Zstd,
+        256 << 10,
+    );
+    [b"ORC".into(), data, stripe, tail].concat()
 }
 
 /// `front` is the magic and the pages.

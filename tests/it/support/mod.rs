@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 pub use catalog::*;
+use chrono::Timelike;
 pub use desk::*;
 pub use faults::*;
 pub use files::*;
@@ -23,7 +24,7 @@ use gluedrift_cloud::connection::Connection;
 use gluedrift_cloud::service::Meter;
 use gluedrift_cloud::state::{Manifest, State};
 use gluedrift_cloud::store::Store;
-use gluedrift_core::object::Uri;
+use gluedrift_core::object::{Tier, Uri};
 use gluedrift_core::verdict::{Severity, Status};
 use itertools::Itertools;
 pub use store::*;
@@ -40,6 +41,7 @@ pub struct World {
     pub config: String,
     /// How far the audit's clock is ahead.
     pub days_later: i64,
+    pub hours_later: i64,
 }
 
 impl World {
@@ -57,6 +59,7 @@ impl World {
             state: None,
             config: String::new(),
             days_later: 0,
+            hours_later: 0,
         }
     }
 
@@ -90,6 +93,26 @@ impl World {
                 self.register(table, folder, &format!("{root}/{folder}/"));
             }
         }
+    }
+
+    /// Adds an object that was written so many seconds before the audit's clock.
+    pub fn write(&self, key: &str, body: impl Into<Bytes>, age: i64) {
+        self.store.add_aged(
+            key,
+            body,
+            age - self.days_later * DAY - self.hours_later * 3600,
+            Tier::Standard,
+        );
+    }
+
+    /// Sets the audit's clock to this hour of its day in UTC, so that a test does not depend on when it runs.
+    pub fn at_hour(mut self, hour: u32) -> Self {
+        self.hours_later = i64::from(hour) - i64::from(chrono::Utc::now().hour());
+        self
+    }
+
+    pub fn state_files(&self) -> &MemoryStore {
+        self.state.as_ref().expect("a world with state")
     }
 
     /// Creates or replaces a table, with no partitions.
@@ -130,17 +153,22 @@ impl World {
         let state = self.open_state().await?;
         let meter = Meter::new(config.budget(), CancellationToken::new());
         let mut start = RunStart::now();
-        start.at += chrono::TimeDelta::days(self.days_later);
+        start.at += chrono::TimeDelta::hours(24 * self.days_later + self.hours_later);
         let connections = &[self.connection(&meter)];
         let pins = &HashMap::new();
         let audit = Audit {
             connections,
             config: &config,
             state: state.as_ref(),
+            holds_lease: true,
             meter: &meter,
             pins,
         };
-        Ok(audit.run(&start, |_, _| {}).await?.report)
+        let finished = audit.run(&start, |_, _| {}).await?;
+        if finished.is_retry_due {
+            audit.retry_set_aside(&start).await?;
+        }
+        Ok(finished.report)
     }
 
     pub async fn audit(&self) -> Report {

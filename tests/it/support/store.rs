@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, stream};
-use gluedrift_cloud::store::{Body, Get, Listing, ObjectStore, Page, Precondition};
+use gluedrift_cloud::store::{Body, Get, Listing, ObjectStore, Page, Precondition, Surcharges};
 use gluedrift_core::error::{Failure, Result};
 use gluedrift_core::object::{Object, Tier, Uri};
 use xxhash_rust::xxh3::xxh3_64;
@@ -30,6 +30,7 @@ pub struct MemoryStore {
     objects: Mutex<BTreeMap<String, (Object, Bytes)>>,
     requests: Mutex<Requests>,
     page: usize,
+    pub surcharges: Mutex<Surcharges>,
 }
 
 impl MemoryStore {
@@ -37,6 +38,7 @@ impl MemoryStore {
         Self {
             objects: Mutex::default(),
             requests: Mutex::default(),
+            surcharges: Mutex::default(),
             page,
         }
     }
@@ -94,6 +96,14 @@ impl MemoryStore {
 
 #[async_trait]
 impl ObjectStore for MemoryStore {
+    fn page_size(&self) -> usize {
+        self.page
+    }
+
+    fn surcharges(&self, _: &str) -> Surcharges {
+        *self.surcharges.lock().unwrap()
+    }
+
     async fn list(&self, listing: &Listing) -> Result<Page> {
         self.requests.lock().unwrap().lists += 1;
         tokio::task::yield_now().await;

@@ -56,7 +56,10 @@ pub struct Usage {
 #[derive(Clone)]
 pub struct Meter {
     run: Arc<Counters>,
-    own: Arc<Counters>,
+    /// Those of the branch that it is, and of the branches that it came from, innermost last.
+    branches: Vec<Arc<Counters>>,
+    /// The most requests that its own branch may make.
+    own_limit: Option<u64>,
     budget: Budget,
     started: Instant,
     stop: CancellationToken,
@@ -66,7 +69,8 @@ impl Meter {
     pub fn new(budget: Budget, stop: CancellationToken) -> Self {
         Self {
             run: Arc::default(),
-            own: Arc::default(),
+            branches: Vec::new(),
+            own_limit: None,
             budget,
             started: Instant::now(),
             stop,
@@ -77,12 +81,35 @@ impl Meter {
         Self::new(Budget::default(), CancellationToken::new())
     }
 
-    /// A meter that also keeps a count of its own, for one table.
+    /// A meter that also keeps a count of its own, for one table or one read.
     pub fn branch(&self) -> Self {
-        Self {
-            own: Arc::default(),
+        let mut branch = Self {
+            own_limit: None,
             ..self.clone()
+        };
+        branch.branches.push(Arc::default());
+        branch
+    }
+
+    /// A branch that may use half of the requests that are left.
+    pub fn with_half(&self) -> Self {
+        Self {
+            own_limit: self.left().requests.map(|left| left.div_ceil(2)),
+            ..self.branch()
         }
+    }
+
+    pub fn left(&self) -> Budget {
+        let Budget { requests, bytes, time } = self.budget;
+        Budget {
+            requests: requests.map(|most| most.saturating_sub(self.run.made())),
+            bytes: bytes.map(|most| most.saturating_sub(self.run.bytes.load(Relaxed))),
+            time: time.map(|most| most.saturating_sub(self.started.elapsed())),
+        }
+    }
+
+    fn own(&self) -> &Counters {
+        self.branches.last().unwrap_or(&self.run)
     }
 
     /// Counts but never refuses: state must be saved, and a write finished, even when a budget is spent.
@@ -96,23 +123,25 @@ impl Meter {
 
     pub fn admit(&self, request: Request) -> Result<()> {
         self.check()?;
-        for counters in [&self.run, &self.own] {
+        for counters in self.branches.iter().chain([&self.run]) {
             counters.requests[request as usize].fetch_add(1, Relaxed);
         }
         Ok(())
     }
 
     pub(crate) fn received(&self, bytes: usize) {
-        for counters in [&self.run, &self.own] {
+        for counters in self.branches.iter().chain([&self.run]) {
             counters.bytes.fetch_add(bytes as u64, Relaxed);
         }
     }
 
     /// Whether a new request may start.
     pub fn check(&self) -> Result<()> {
-        let made: u64 = self.run.requests.iter().map(|count| count.load(Relaxed)).sum();
+        let is_own_spent = self.own_limit.is_some_and(|most| self.own().made() >= most);
         match self.budget.requests {
-            Some(most) if made >= most => Err(spent(format!("{most} requests"), "--max-requests")),
+            Some(most) if self.run.made() >= most || is_own_spent => {
+                Err(spent(format!("{most} requests"), "--max-requests"))
+            }
             _ => self.check_transfer(),
         }
     }
@@ -168,11 +197,19 @@ impl Meter {
     }
 
     pub fn own_bytes(&self) -> u64 {
-        self.own.bytes.load(Relaxed)
+        self.own().bytes.load(Relaxed)
+    }
+
+    pub fn own_requests(&self) -> u64 {
+        self.own().made()
     }
 }
 
 impl Counters {
+    fn made(&self) -> u64 {
+        self.requests.iter().map(|count| count.load(Relaxed)).sum()
+    }
+
     fn usd(&self) -> f64 {
         Request::iter()
             .map(|request| self.requests[request as usize].load(Relaxed) as f64 * request.usd())

@@ -12,7 +12,7 @@ use gluedrift_core::error::Failure;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
-use super::State;
+use super::{Process, State};
 use crate::store::Precondition;
 
 /// The config allows only shorter terms. A claim to this is damaged, and must not be waited for.
@@ -24,9 +24,8 @@ struct Claim {
     expires: DateTime<Utc>,
     #[serde(with = "humantime_serde")]
     term: Duration,
-    /// Names the process table that `pid` is from.
-    host: Option<String>,
-    pid: u32,
+    #[serde(flatten)]
+    process: Process,
 }
 
 pub struct Lease {
@@ -36,23 +35,9 @@ pub struct Lease {
     etag: String,
 }
 
-/// `None` where the process table may hide other users' processes, as it then hides the first.
-fn host() -> Option<String> {
-    std::fs::metadata("/proc/1").ok()?;
-    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
-    Some(format!(
-        "{} {}",
-        boot.trim(),
-        std::fs::read_link("/proc/self/ns/pid").ok()?.display()
-    ))
-}
-
 impl Claim {
     fn has_lapsed(&self) -> bool {
-        let is_dead = || {
-            self.host.is_some() && self.host == host() && !std::path::Path::new(&format!("/proc/{}", self.pid)).exists()
-        };
-        self.expires <= Utc::now() || self.term >= MAX_TERM || is_dead()
+        self.expires <= Utc::now() || self.term >= MAX_TERM || self.process.is_dead()
     }
 }
 
@@ -66,8 +51,7 @@ impl Lease {
             holder: holder.into(),
             expires: Utc::now(),
             term,
-            host: host(),
-            pid: std::process::id(),
+            process: Process::own(),
         };
         let mut lease = Self {
             state: state.clone(),

@@ -2,6 +2,7 @@
 
 mod lease;
 pub mod packed;
+mod process;
 pub mod shard;
 
 use anyhow::{Context, bail};
@@ -15,11 +16,12 @@ use serde::{Deserialize, Serialize};
 
 pub use self::lease::Lease;
 use self::packed::Undecodable;
+pub use self::process::Process;
 pub use self::shard::Shard;
 use crate::store::{Precondition, Store};
 
 /// Raise it, with a migration, whenever a stored shape changes.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 pub const MANIFEST: &str = "state.json";
 const UNSAFE_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-');
 
@@ -27,8 +29,7 @@ const UNSAFE_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-');
 pub struct State {
     store: Store,
     root: Uri,
-    /// Each shard has its own.
-    manifest: String,
+    shard: Option<Shard>,
 }
 
 /// Every JSON file in the state carries its format's version.
@@ -69,7 +70,7 @@ impl State {
         let state = Self {
             store,
             root,
-            manifest: MANIFEST.into(),
+            shard: None,
         };
         let manifest = match state.load(MANIFEST).await? {
             Some((manifest, _)) => manifest,
@@ -86,7 +87,7 @@ impl State {
         let state = Self {
             store,
             root,
-            manifest: MANIFEST.into(),
+            shard: None,
         };
         if let Some((bytes, _)) = state.fetch(MANIFEST).await? {
             state.decode::<Manifest>(MANIFEST, &bytes).map(drop)?;
@@ -97,17 +98,22 @@ impl State {
     /// The same state, with the shard's own manifest. A new shard starts from its part of the whole one.
     pub async fn of_shard(&self, shard: Shard, whole: &Manifest) -> anyhow::Result<(Self, Manifest)> {
         let state = Self {
-            manifest: shard.path(MANIFEST),
+            shard: Some(shard),
             ..self.clone()
         };
         let inherited = || Manifest {
             left_out: whole.left_out.iter().filter(|key| shard.owns(key)).cloned().collect(),
         };
         let manifest = state
-            .load(&state.manifest)
+            .load(&state.own(MANIFEST))
             .await?
             .map_or_else(inherited, |(own, _)| own);
         Ok((state, manifest))
+    }
+
+    /// The path of a file of which each shard has its own.
+    pub fn own(&self, name: &str) -> String {
+        self.shard.map_or(name.into(), |shard| shard.path(name))
     }
 
     pub fn store(&self) -> &Store {
@@ -119,7 +125,7 @@ impl State {
     }
 
     pub async fn save_manifest(&self, manifest: &Manifest) -> anyhow::Result<()> {
-        self.save(&self.manifest, manifest, Precondition::None)
+        self.save(&self.own(MANIFEST), manifest, Precondition::None)
             .await
             .map(drop)
             .with_context(|| format!("cannot write the state in {}", self.root))
@@ -202,6 +208,24 @@ impl State {
         self.store.put(&self.at(path), json.into(), precondition).await
     }
 
+    /// As `load`, for a note that a run can do without. Fails only for one from a newer release.
+    pub async fn load_note<T: DeserializeOwned + Default>(&self, path: &str) -> anyhow::Result<T> {
+        match self.load(path).await {
+            Ok(found) => Ok(found.map(|(content, _)| content).unwrap_or_default()),
+            Err(error) if error.is::<TooNew>() => Err(error),
+            Err(error) => {
+                tracing::warn!("{}", Plain(error));
+                Ok(T::default())
+            }
+        }
+    }
+
+    pub async fn save_note(&self, path: &str, content: &impl Serialize) {
+        if let Err(error) = self.save(path, content, Precondition::None).await {
+            tracing::warn!("cannot write {}: {}", self.at(path), Plain(error));
+        }
+    }
+
     /// Where a table's file is, in a folder of such files.
     pub fn path_of(folder: &str, name: &TableName) -> String {
         let catalog = file_name(&name.catalog.replace('/', "-"));
@@ -242,10 +266,11 @@ impl State {
         Ok(fetched?.map(|(bytes, _)| bytes))
     }
 
-    /// A cache that cannot be saved costs a new read of its table, and never the run.
-    pub async fn save_cache(&self, path: &str, packed: Vec<u8>, name: &TableName) {
-        if let Err(error) = self.store.put(&self.at(path), packed.into(), Precondition::None).await {
-            tracing::warn!("cannot save the state of {name}, so it will be read again: {error}");
-        }
+    /// A cache that cannot be saved costs a new read of its table, and never the run. Returns whether it was saved.
+    pub async fn save_cache(&self, path: &str, packed: Vec<u8>, name: &TableName) -> bool {
+        let saved = self.store.put(&self.at(path), packed.into(), Precondition::None).await;
+        saved
+            .inspect_err(|error| tracing::warn!("cannot save the state of {name}, so it will be read again: {error}"))
+            .is_ok()
     }
 }

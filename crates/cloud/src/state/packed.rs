@@ -44,6 +44,7 @@ pub fn decode_with<T>(bytes: &[u8], read: impl FnOnce(&mut ValueReader) -> Optio
         .map_err(|_| Undecodable::Damaged)?
         .take(most);
     let mut values = ValueReader {
+        version,
         input,
         held: Vec::new(),
         at: 0,
@@ -55,6 +56,8 @@ pub fn decode_with<T>(bytes: &[u8], read: impl FnOnce(&mut ValueReader) -> Optio
 }
 
 pub struct ValueReader<'a> {
+    /// The format that the file was written in.
+    pub version: u32,
     input: io::Take<zstd::Decoder<'static, &'a [u8]>>,
     held: Vec<u8>,
     at: usize,

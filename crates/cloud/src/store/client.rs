@@ -10,7 +10,7 @@ use gluedrift_core::error::{Failure, Result};
 use gluedrift_core::object::{Object, Uri};
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::{Body, Get, Listing, ObjectStore, Page, Precondition};
+use super::{Body, Get, Listing, ObjectStore, Page, Precondition, Surcharges};
 use crate::service::{AdaptiveLimiter, Attempts, Meter, Request, connections, retry};
 
 /// How long a first attempt may go without a byte. Later attempts wait longer.
@@ -37,7 +37,15 @@ impl Store {
         }
     }
 
-    pub(crate) fn metered_by(&self, meter: Meter) -> Self {
+    pub fn page_size(&self) -> usize {
+        self.backend.page_size()
+    }
+
+    pub fn surcharges(&self, bucket: &str) -> Surcharges {
+        self.backend.surcharges(bucket)
+    }
+
+    pub fn metered_by(&self, meter: Meter) -> Self {
         Self { meter, ..self.clone() }
     }
 

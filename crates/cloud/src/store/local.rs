@@ -103,6 +103,10 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + '
 
 #[async_trait]
 impl ObjectStore for LocalStore {
+    fn page_size(&self) -> usize {
+        u32::MAX as usize
+    }
+
     async fn list(&self, listing: &Listing) -> Result<Page> {
         let listing = listing.clone();
         blocking(move || list(&listing)).await

@@ -64,6 +64,23 @@ pub enum Precondition {
     Matches(String),
 }
 
+/// What a read from a bucket costs beyond its request, as far as replies have shown.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Surcharges {
+    pub route: Route,
+    /// Its objects are under a KMS key with no bucket key, so each GET is a call to KMS too.
+    pub calls_kms: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Route {
+    /// No network lies between.
+    #[default]
+    Local,
+    OwnRegion,
+    OtherRegion,
+}
+
 #[async_trait]
 pub trait ObjectStore: Send + Sync {
     async fn list(&self, listing: &Listing) -> Result<Page>;
@@ -71,4 +88,13 @@ pub trait ObjectStore: Send + Sync {
     async fn get(&self, get: &Get) -> Result<Body>;
     /// Writes atomically, and returns the new ETag.
     async fn put(&self, at: &Uri, body: Bytes, precondition: &Precondition) -> Result<String>;
+
+    /// The most keys that one listing gives.
+    fn page_size(&self) -> usize {
+        1000
+    }
+
+    fn surcharges(&self, _bucket: &str) -> Surcharges {
+        Surcharges::default()
+    }
 }

@@ -1,6 +1,6 @@
 //! S3, through the AWS SDK.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, RwLock};
 
 use async_trait::async_trait;
@@ -13,10 +13,10 @@ use aws_sdk_s3::types::{ChecksumAlgorithm, EncodingType, OptionalObjectAttribute
 use bytes::Bytes;
 use futures::{StreamExt, stream};
 use gluedrift_core::error::{Error, Failure, Result};
-use gluedrift_core::object::{Object, Tier, Uri};
+use gluedrift_core::object::{ColdClass, Object, Tier, Uri};
 use percent_encoding::percent_decode_str;
 
-use super::{Body, Get, Listing, ObjectStore, Page, Precondition};
+use super::{Body, Get, Listing, ObjectStore, Page, Precondition, Route, Surcharges};
 use crate::service::sdk;
 
 #[derive(Clone)]
@@ -24,6 +24,10 @@ pub struct S3Store {
     home: Client,
     /// Clients for the buckets that turned out to be in another region.
     abroad: Arc<RwLock<HashMap<Arc<str>, Client>>>,
+    /// The buckets in which a GET has called KMS.
+    under_kms: Arc<RwLock<HashSet<Arc<str>>>>,
+    /// Where the process runs, which may not be where its catalog is.
+    own_region: Option<Region>,
     payer: Option<RequestPayer>,
 }
 
@@ -37,6 +41,11 @@ impl S3Store {
         Self {
             home: Client::from_conf(config.build()),
             abroad: Arc::default(),
+            under_kms: Arc::default(),
+            own_region: std::env::var("AWS_REGION")
+                .ok()
+                .map(Region::new)
+                .or(aws.region().cloned()),
             payer: None,
         }
     }
@@ -92,13 +101,24 @@ fn tier(class: Option<&str>, restored: bool) -> Tier {
     match class {
         Some("GLACIER" | "DEEP_ARCHIVE") if restored => Tier::Restored,
         Some("GLACIER" | "DEEP_ARCHIVE") => Tier::Archived,
-        Some("STANDARD_IA" | "ONEZONE_IA" | "GLACIER_IR" | "INTELLIGENT_TIERING") => Tier::Cold,
+        Some("STANDARD_IA" | "ONEZONE_IA") => Tier::Cold(ColdClass::InfrequentAccess),
+        Some("GLACIER_IR") => Tier::Cold(ColdClass::InstantRetrieval),
+        Some("INTELLIGENT_TIERING") => Tier::Cold(ColdClass::IntelligentTiering),
         _ => Tier::Standard,
     }
 }
 
 #[async_trait]
 impl ObjectStore for S3Store {
+    fn surcharges(&self, bucket: &str) -> Surcharges {
+        let abroad = self.abroad.read().unwrap();
+        let is_own = abroad.get(bucket).unwrap_or(&self.home).config().region() == self.own_region.as_ref();
+        Surcharges {
+            route: if is_own { Route::OwnRegion } else { Route::OtherRegion },
+            calls_kms: self.under_kms.read().unwrap().contains(bucket),
+        }
+    }
+
     async fn list(&self, listing: &Listing) -> Result<Page> {
         let at = &listing.prefix;
         let client = self.client(&listing.prefix);
@@ -196,6 +216,12 @@ impl ObjectStore for S3Store {
             Ok(reply) => reply,
             Err(error) => return Err(self.failed("s3:GetObject", &get.at, &client, error).await),
         };
+        let is_under_kms = reply
+            .server_side_encryption()
+            .is_some_and(|kind| kind.as_str().starts_with("aws:kms"));
+        if is_under_kms && reply.bucket_key_enabled != Some(true) {
+            self.under_kms.write().unwrap().insert(get.at.bucket.clone());
+        }
         let chunks = stream::unfold(reply.body, |mut body| async move {
             let cut = |error| Failure::Transient.because(format!("s3:GetObject: {}", sdk::root_cause(&error)));
             Some((body.next().await?.map_err(cut), body))

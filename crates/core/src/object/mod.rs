@@ -11,11 +11,19 @@ pub enum Tier {
     #[default]
     Standard,
     /// Reading it is billed by the byte, or moves it back to a dearer tier.
-    Cold,
+    Cold(ColdClass),
     /// Glacier Flexible Retrieval or Deep Archive.
     Archived,
     /// Archived, with a temporary copy that can be read.
     Restored,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ColdClass {
+    /// Standard-IA or One Zone-IA.
+    InfrequentAccess,
+    InstantRetrieval,
+    IntelligentTiering,
 }
 
 #[derive(Clone, Debug, Default)]

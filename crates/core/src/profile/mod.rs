@@ -26,6 +26,8 @@ pub const ANY_KEY: &str = "*";
 
 /// Begins the spelling of a header cell that is kept only as a digest. No cell that is kept has it.
 const HIDDEN_LABEL: char = '\0';
+/// Shares of NULLs that differ by no more than this give the same findings.
+const ALIKE_SHARE: f64 = 0.05;
 
 /// A number, and the line where it was first seen. Line 0 is unknown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -267,6 +269,33 @@ impl Node {
             .sort_by(|a, b| (a.position, &a.name).cmp(&(b.position, &b.name)));
     }
 
+    fn lower_to_floor(&mut self) {
+        self.peaks.clear();
+        // Classes are sorted, so the narrowest integers of each carrier come first.
+        let mut seen = Vec::new();
+        self.classes.retain(|(class, count)| {
+            let is_integer = class.form.integer_bits().is_some() && count.number > 0;
+            let is_wider = is_integer && seen.contains(&class.carrier);
+            seen.extend(is_integer.then_some(class.carrier));
+            !is_wider
+        });
+        self.children.iter_mut().for_each(Node::lower_to_floor);
+    }
+
+    /// Whether each child has about the same share of values as in `other`. Each is in so many places.
+    fn is_filled_like(&self, slots: u64, other: &Node, other_slots: u64) -> bool {
+        let share = |values: u64, slots: u64| values as f64 / slots.max(1) as f64;
+        self.children.iter().enumerate().all(|(at, own)| {
+            let in_place = other.children.get(at).filter(|twin| twin.name == own.name);
+            in_place.or_else(|| other.child(&own.name)).is_some_and(|twin| {
+                let [values, twin_values] = [own, twin].map(Node::values);
+                let gap = share(values, slots.max(own.occurrences()))
+                    - share(twin_values, other_slots.max(twin.occurrences()));
+                gap.abs() <= ALIKE_SHARE && own.is_filled_like(values, twin, twin_values)
+            })
+        })
+    }
+
     fn visit(&mut self, each: &mut impl FnMut(NumberRole, &mut u64)) {
         each(NumberRole::Count, &mut self.nulls);
         for (_, seen) in &mut self.classes {
@@ -350,14 +379,6 @@ impl Profile {
         self.limit().is_some() && self.rows == 0 && self.root.children.is_empty()
     }
 
-    /// Whether it is a sample, of which a whole read would show more.
-    pub fn is_sample(&self) -> bool {
-        self.sampled
-            && !self.has(Fault::Oversized)
-            && !self.has(Fault::Unchecked(Limit::Expansion))
-            && !self.is_undecoded()
-    }
-
     /// How many lines are known to precede the rows. A guess does not count.
     pub fn lines_to_skip(&self, declared: usize) -> usize {
         self.dialect
@@ -382,6 +403,18 @@ impl Profile {
                 *number = lines.map_or(0, |before| *number + before);
             }
         });
+    }
+
+    /// What each of some like objects is sure to show: no peak, and the narrowest integers of any.
+    pub fn floor(&self) -> Self {
+        let mut floor = self.clone();
+        floor.root.lower_to_floor();
+        floor
+    }
+
+    /// Whether its columns have about the same shares of NULLs as another's.
+    pub fn is_filled_like(&self, other: &Profile) -> bool {
+        self.root.is_filled_like(self.rows, &other.root, other.rows)
     }
 
     /// Estimates the profile of `kept` out of `of` like objects. What was seen at all stays seen.

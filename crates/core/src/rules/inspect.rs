@@ -10,6 +10,7 @@ use crate::profile::{Form, Node, Pairing, Profile};
 use crate::table::Storage;
 use crate::types::{ColumnPath, DataType, Field};
 
+#[derive(Clone)]
 pub struct Inspection {
     pub symptoms: Vec<Symptom>,
     /// By declared column.

@@ -6,19 +6,21 @@ use std::io::{self, Read};
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use arrow_avro::reader::ReaderBuilder;
-use gluedrift_core::extent::Limit;
+use bytes::Bytes;
 use gluedrift_core::format::check_avro_schema;
 use gluedrift_core::profile::Fault;
 use serde_json::Value;
 
+use super::avro_rows::RowWalker;
 use super::expand::BlockCodec;
-use super::{MAX_BLOCK, TOO_LARGE};
+use super::{MAX_BLOCK, TOO_LARGE, UNSUPPORTED, crc32, unzigzag};
 use crate::source::Stream;
 
 const MAGIC: &[u8] = b"Obj\x01";
-const UNSUPPORTED: Fault = Fault::Unchecked(Limit::Unsupported);
 /// Blocks are gathered up to this size, since each batch costs the library a new decoder.
-const BATCH_BYTES: usize = 96 << 10;
+const GATHERED: usize = 96 << 10;
+/// Larger blocks are decoded in pieces, since Arrow may take ten times the room.
+const MAX_PIECE: usize = 256 << 10;
 
 /// Why the input gave no more.
 enum BlockEnd {
@@ -48,6 +50,10 @@ pub(crate) struct Container {
     plain_header: Vec<u8>,
     codec: Result<BlockCodec, Fault>,
     marker: [u8; 16],
+    /// `None` for a schema that it cannot follow.
+    walker: Option<RowWalker>,
+    /// The rows that are expanded and not yet decoded, with their number.
+    pending: (usize, Bytes),
     /// How the blocks ended, once they have.
     end: Option<Result<(), Fault>>,
 }
@@ -79,7 +85,10 @@ impl Container {
         .concat();
         let schema = serde_json::from_slice(&schema).map_err(|_| UNSUPPORTED)?;
         check_avro_schema(&schema)?;
+        let walker = RowWalker::new(&schema);
         Ok(Self {
+            walker,
+            pending: Default::default(),
             input,
             is_whole,
             schema,
@@ -99,9 +108,35 @@ impl Container {
 
     /// The rows before a fault come first, and then the fault.
     pub(crate) fn next_batch(&mut self) -> Result<Option<RecordBatch>, Fault> {
+        if self.pending.1.is_empty() {
+            self.pending = Default::default();
+            self.pending = self.gather();
+        }
+        let (rows, plain) = &mut self.pending;
+        if plain.is_empty() {
+            return self.end.unwrap_or(Ok(())).map(|()| None);
+        }
+        let walker = self.walker.as_ref().ok_or(UNSUPPORTED)?;
+        let (count, length) = if plain.len() > MAX_PIECE || walker.has_free_items {
+            walker.first_rows(plain, *rows, MAX_PIECE)?
+        } else {
+            (*rows, plain.len())
+        };
+        *rows -= count;
+        let piece = plain.split_to(length);
+        if (*rows == 0) != plain.is_empty() {
+            return Err(Fault::Corrupt);
+        }
+        let held = plain.len() + 3 * piece.len();
+        self.input.source.reserve(held as u64).map_err(|_| UNSUPPORTED)?;
+        self.decode(count, &piece).map(Some)
+    }
+
+    /// Expands the next blocks. Returns their number of rows, and those rows.
+    fn gather(&mut self) -> (usize, Bytes) {
         let mut rows = 0;
         let mut plain = Vec::new();
-        while self.end.is_none() && plain.len() < BATCH_BYTES {
+        while self.end.is_none() && plain.len() < GATHERED {
             let before = plain.len();
             match self.block(&mut plain) {
                 Ok(Some(count)) => rows += count,
@@ -115,11 +150,7 @@ impl Container {
                 }
             }
         }
-        if plain.is_empty() {
-            self.end.unwrap_or(Ok(())).map(|()| None)
-        } else {
-            self.decode(rows, &plain).map(Some)
-        }
+        (rows, plain.into())
     }
 
     /// Appends the next block's rows, and returns their number.
@@ -133,16 +164,17 @@ impl Container {
             return Err(Fault::Corrupt.into());
         }
         let before = plain.len();
-        if let BlockCodec::Snappy = self.codec? {
-            let (stored, expected) = stored.split_last_chunk().ok_or(Fault::Corrupt)?;
-            BlockCodec::Snappy.expand(stored, plain)?;
-            let mut checksum = flate2::Crc::new();
-            checksum.update(&plain[before..]);
-            if checksum.sum() != u32::from_be_bytes(*expected) {
-                return Err(Fault::Corrupt.into());
+        let source = &self.input.source.reserving(stored.len() as u64)?;
+        match self.codec? {
+            BlockCodec::None if before == 0 => *plain = stored,
+            BlockCodec::Snappy => {
+                let (stored, expected) = stored.split_last_chunk().ok_or(Fault::Corrupt)?;
+                BlockCodec::Snappy.expand(stored, plain, source)?;
+                if crc32(&plain[before..]) != u32::from_be_bytes(*expected) {
+                    return Err(Fault::Corrupt.into());
+                }
             }
-        } else {
-            self.codec?.expand(&stored, plain)?;
+            codec => codec.expand(&stored, plain, source)?,
         }
         // A row takes a byte at least, unless its schema leaves nothing to store.
         match plain.len() - before {
@@ -221,7 +253,7 @@ fn long(input: &mut Stream) -> Result<i64, BlockEnd> {
         input.read_exact(&mut byte)?;
         zigzag |= u64::from(byte[0] & 0x7f) << shift;
         if byte[0] < 0x80 {
-            return Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
+            return Ok(unzigzag(zigzag));
         }
     }
     Err(Fault::Corrupt.into())
@@ -239,6 +271,7 @@ fn bytes(input: &mut Stream) -> Result<Vec<u8>, BlockEnd> {
     } else if length > MAX_BLOCK as u64 {
         return Err(TOO_LARGE.into());
     }
+    input.source.reserve(length)?;
     let mut bytes = vec![0; length as usize];
     input.read_exact(&mut bytes)?;
     Ok(bytes)

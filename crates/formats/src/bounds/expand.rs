@@ -4,7 +4,10 @@ use std::io::Read;
 
 use gluedrift_core::profile::Fault;
 
-use super::{MAX_BLOCK, TOO_LARGE};
+use super::{MAX_BLOCK, TOO_LARGE, UNSUPPORTED};
+use crate::Source;
+
+const STEP: u64 = 1 << 20;
 
 #[derive(Clone, Copy)]
 pub(crate) enum BlockCodec {
@@ -19,35 +22,39 @@ pub(crate) enum BlockCodec {
 }
 
 impl BlockCodec {
-    /// Appends to `plain`, which may not grow past `MAX_BLOCK`.
-    pub(crate) fn expand(self, block: &[u8], plain: &mut Vec<u8>) -> Result<(), Fault> {
-        let room = MAX_BLOCK.saturating_sub(plain.len());
-        let mut append = |input: &mut dyn Read| input.take(room as u64 + 1).read_to_end(plain).ok();
-        let appended = match self {
-            Self::Snappy if snap::raw::decompress_len(block).is_ok_and(|length| length > room) => {
-                return Err(TOO_LARGE);
+    /// Appends to `plain`, which may not grow past `MAX_BLOCK`, nor past what the source has room for.
+    pub(crate) fn expand(self, block: &[u8], plain: &mut Vec<u8>, source: &Source) -> Result<(), Fault> {
+        let make_room = |total: usize| match total {
+            ..=MAX_BLOCK => source.reserve(total as u64).map_err(|_| UNSUPPORTED),
+            _ => Err(TOO_LARGE),
+        };
+        let mut append = |input: &mut dyn Read| loop {
+            if input.take(STEP).read_to_end(plain).map_err(|_| Fault::Corrupt)? == 0 {
+                return Ok(());
             }
+            // A vector that grows is held twice for a moment.
+            make_room(plain.len()).and(make_room((2 * plain.len()).min(MAX_BLOCK)))?;
+        };
+        match self {
             Self::None => append(&mut &*block),
             Self::Deflate => append(&mut flate2::bufread::DeflateDecoder::new(block)),
-            Self::Zstd => zstd::Decoder::with_buffer(block)
-                .ok()
-                .and_then(|mut decoder| append(&mut decoder)),
+            Self::Zstd => append(&mut zstd::Decoder::with_buffer(block).map_err(|_| Fault::Corrupt)?),
             Self::Bzip2 => append(&mut bzip2::bufread::BzDecoder::new(block)),
-            Self::Snappy => snap::raw::Decoder::new()
-                .decompress_vec(block)
-                .ok()
-                .and_then(|all| append(&mut &*all)),
-            Self::Lz4(most) => lz4_flex::block::decompress(block, most)
-                .ok()
-                .and_then(|all| append(&mut &*all)),
-            Self::Lzo => lzokay_native::decompress_all(block, None)
-                .ok()
-                .and_then(|all| append(&mut &*all)),
-        };
-        if appended.ok_or(Fault::Corrupt)? > room {
-            Err(TOO_LARGE)
-        } else {
-            Ok(())
+            Self::Snappy => {
+                let before = plain.len();
+                let total = before + snap::raw::decompress_len(block).map_err(|_| Fault::Corrupt)?;
+                make_room(total)?;
+                plain.resize(total, 0);
+                let decoded = snap::raw::Decoder::new().decompress(block, &mut plain[before..]);
+                decoded.map(drop).map_err(|_| Fault::Corrupt)
+            }
+            Self::Lz4(most) => {
+                make_room(most)?;
+                append(&mut &*lz4_flex::block::decompress(block, most).map_err(|_| Fault::Corrupt)?)
+            }
+            // No byte of LZO stands for more than 255.
+            Self::Lzo if block.len() > MAX_BLOCK / 255 => Err(TOO_LARGE),
+            Self::Lzo => append(&mut &*lzokay_native::decompress_all(block, None).map_err(|_| Fault::Corrupt)?),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! An ORC file's tail. The library expands it whatever its size, and follows types that contain themselves.
 
+use std::io::BufRead;
+
 use gluedrift_core::extent::Limit;
 use gluedrift_core::profile::Fault;
 use gluedrift_core::types::MAX_DEPTH;
@@ -7,10 +9,12 @@ use orc_rust::proto::{CompressionKind, PostScript, StringPair};
 use prost::Message;
 
 use super::expand::BlockCodec;
-use super::{MAX_BLOCK, TOO_DEEP, TOO_LARGE};
+use super::{MAX_BLOCK, TOO_DEEP, TOO_LARGE, UNSUPPORTED};
 use crate::{MAX_FOOTER, Source};
 
 const DEFAULT_BLOCK: u64 = 256 << 10;
+/// Decoded statistics take about so many times their plain length.
+const TAIL_GROWTH: u64 = 16;
 
 /// Only the part that is checked, so that the rest is not decoded twice.
 #[derive(Message)]
@@ -27,26 +31,53 @@ pub(crate) struct Type {
     pub attributes: Vec<StringPair>,
 }
 
-/// A copy that holds the tail, so that the library need not fetch it again, and the file's types. What cannot be
-/// found or parsed is left for the library to refuse.
-pub(crate) fn with_checked_tail(source: &Source) -> Result<(Source, Vec<Type>), Fault> {
+pub(crate) struct Tail {
+    /// It holds the tail, so that the library need not fetch it again.
+    pub source: Source,
+    pub types: Vec<Type>,
+    pub(super) codec: Option<BlockCodec>,
+    /// Where the stripes must end.
+    pub start: u64,
+}
+
+/// What cannot be found or parsed is left for the library to refuse.
+pub(crate) fn checked_tail(source: &Source) -> Result<Tail, Fault> {
+    let unchecked = || {
+        Ok(Tail {
+            source: source.clone(),
+            types: Vec::new(),
+            codec: None,
+            start: source.size,
+        })
+    };
     let Some((postscript, end)) = postscript(source) else {
-        return Ok((source.clone(), Vec::new()));
+        return unchecked();
     };
     let length = postscript.footer_length().saturating_add(postscript.metadata_length());
     let Some(start) = end.checked_sub(length) else {
-        return Ok((source.clone(), Vec::new()));
+        return unchecked();
     };
     if length > MAX_FOOTER {
         return Err(Fault::Unchecked(Limit::Footer));
     }
-    let source = source.clone().holding(start..end).map_err(|_| Fault::Corrupt)?;
+    let source = source
+        .reserving(length)
+        .and_then(|own| own.holding(start..end))
+        .map_err(|_| Fault::Corrupt)?;
     let codec = codec(&postscript)?;
     let tail = source.bytes(start..end).map_err(|_| Fault::Corrupt)?;
     let (metadata, footer) = tail.split_at(postscript.metadata_length() as usize);
-    let types = Footer::decode(&*expand(footer, codec)?).unwrap_or_default().types;
+    let footer = expand(footer, codec, &source)?;
+    let plain = footer.len() + expand(metadata, codec, &source)?.len();
+    let source = source.reserving(plain as u64 * TAIL_GROWTH).map_err(|_| UNSUPPORTED)?;
+    let types = Footer::decode(&*footer).unwrap_or_default().types;
     check_types(&types)?;
-    expand(metadata, codec).map(|_| (source, types))
+    Ok(Tail {
+        source,
+        types,
+        codec,
+        start,
+    })
 }
 
 /// With where it starts. Its length is the file's last byte.
@@ -70,15 +101,36 @@ fn codec(postscript: &PostScript) -> Result<Option<BlockCodec>, Fault> {
 }
 
 /// A compressed stream is a row of chunks, each behind three bytes: its length, and whether it is plain after all.
-fn expand(mut stream: &[u8], codec: Option<BlockCodec>) -> Result<Vec<u8>, Fault> {
-    let Some(codec) = codec else { return Ok(stream.into()) };
-    let mut plain = Vec::new();
-    while let Some((&[low, middle, high], rest)) = stream.split_first_chunk() {
-        let header = u32::from_le_bytes([low, middle, high, 0]) as usize;
-        let chunk;
-        (chunk, stream) = rest.split_at_checked(header >> 1).ok_or(Fault::Corrupt)?;
-        if header & 1 == 1 { BlockCodec::None } else { codec }.expand(chunk, &mut plain)?;
+/// Appends the next one to `plain`, and returns whether there was one.
+pub(super) fn expand_chunk(
+    stream: &mut impl BufRead,
+    codec: Option<BlockCodec>,
+    plain: &mut Vec<u8>,
+    source: &Source,
+) -> Result<bool, Fault> {
+    let ahead = stream.fill_buf().map_err(|_| Fault::Corrupt)?;
+    let (length, codec) = match codec {
+        _ if ahead.is_empty() => return Ok(false),
+        None => (ahead.len().min(DEFAULT_BLOCK as usize), BlockCodec::None),
+        Some(codec) => {
+            let mut header = [0; 4];
+            stream.read_exact(&mut header[..3]).map_err(|_| Fault::Corrupt)?;
+            let header = u32::from_le_bytes(header) as usize;
+            (header >> 1, if header & 1 == 1 { BlockCodec::None } else { codec })
+        }
+    };
+    let mut chunk = vec![0; length];
+    stream.read_exact(&mut chunk).map_err(|_| Fault::Corrupt)?;
+    // No writer leaves an empty chunk, but a run of zeros reads as many.
+    if length == 0 {
+        return Err(Fault::Corrupt);
     }
+    codec.expand(&chunk, plain, source).map(|()| true)
+}
+
+pub(super) fn expand(mut stream: &[u8], codec: Option<BlockCodec>, source: &Source) -> Result<Vec<u8>, Fault> {
+    let mut plain = Vec::new();
+    while expand_chunk(&mut stream, codec, &mut plain, source)? {}
     Ok(plain)
 }
 

@@ -1,18 +1,28 @@
 //! Parquet's footer and page headers. The library reserves room for whatever they claim, and recurses into a
 //! schema of any depth.
 
-use gluedrift_core::profile::Fault;
-use gluedrift_core::types::MAX_DEPTH;
+use std::io::{self, Read};
 
-use super::{MAX_BLOCK, TOO_DEEP, TOO_LARGE};
+use gluedrift_core::profile::{Content, Fault};
+use gluedrift_core::types::MAX_DEPTH;
+use parquet::basic::Compression;
+
+use super::{MAX_BLOCK, TOO_DEEP, TOO_LARGE, crc32, unzigzag, varint};
+use crate::content_of;
 
 // The ids of fields in parquet.thrift.
 const FILE_SCHEMA: i64 = 2;
 const ELEMENT_CHILDREN: i64 = 5;
 const PAGE_PLAIN_SIZE: i64 = 2;
 const PAGE_STORED_SIZE: i64 = 3;
+const PAGE_CHECKSUM: i64 = 4;
+const PAGE_DATA: i64 = 5;
 const PAGE_DICTIONARY: i64 = 7;
-const DICTIONARY_VALUES: i64 = 1;
+const PAGE_DATA_V2: i64 = 8;
+const PAGE_VALUES: i64 = 1;
+const V2_DEFINITION_BYTES: i64 = 5;
+const V2_REPETITION_BYTES: i64 = 6;
+const V2_IS_COMPRESSED: i64 = 7;
 
 /// The kinds of value in Thrift's compact protocol.
 mod kind {
@@ -59,28 +69,96 @@ pub(crate) fn check_footer(footer: &[u8]) -> Result<(), Fault> {
     if open.is_empty() { Ok(()) } else { Err(Fault::Corrupt) }
 }
 
-/// The pages of one column chunk. A header that does not parse is left for the library to refuse.
-pub(crate) fn check_pages(chunk: &[u8]) -> Result<(), Fault> {
-    let mut thrift = Thrift(chunk);
-    loop {
-        let mut plain = 0;
-        let mut stored = 0;
-        let mut values = 0;
-        let parsed = thrift.fields(|thrift, id, kind| {
-            match id {
-                PAGE_PLAIN_SIZE => plain = thrift.number()?,
-                PAGE_STORED_SIZE => stored = thrift.number()?,
-                PAGE_DICTIONARY => values = thrift.number_in_struct(DICTIONARY_VALUES)?,
+#[derive(Clone, Copy, Default)]
+pub(crate) struct PageHeader {
+    /// Of the header itself.
+    pub length: u64,
+    pub plain: u64,
+    pub stored: u64,
+    pub values: u64,
+    pub is_dictionary: bool,
+    checksum: Option<u32>,
+    /// The bytes at the front of its body that are never compressed.
+    levels: u64,
+    is_plain: bool,
+}
+
+impl PageHeader {
+    pub(crate) fn parse(bytes: &[u8]) -> Option<Self> {
+        let mut thrift = Thrift(bytes);
+        let mut header = Self::default();
+        let mut stored = None;
+        let size = |thrift: &mut Thrift| u32::try_from(thrift.number()?).ok().map(u64::from);
+        thrift.fields(|thrift, page_id, kind| {
+            match page_id {
+                PAGE_PLAIN_SIZE => header.plain = size(thrift)?,
+                PAGE_STORED_SIZE => stored = Some(size(thrift)?),
+                PAGE_CHECKSUM => header.checksum = Some(thrift.number()? as u32),
+                PAGE_DATA | PAGE_DICTIONARY | PAGE_DATA_V2 => thrift.fields(|thrift, id, kind| {
+                    match (page_id, id) {
+                        (_, PAGE_VALUES) => header.values = size(thrift)?,
+                        (PAGE_DATA_V2, V2_DEFINITION_BYTES | V2_REPETITION_BYTES) => header.levels += size(thrift)?,
+                        (PAGE_DATA_V2, V2_IS_COMPRESSED) => header.is_plain = kind == kind::FALSE,
+                        _ => thrift.skip(kind, 0)?,
+                    }
+                    Some(())
+                })?,
                 _ => thrift.skip(kind, 0)?,
             }
+            header.is_dictionary |= page_id == PAGE_DICTIONARY;
             Some(())
-        });
-        if parsed.and_then(|()| thrift.pass(stored as u64)).is_none() {
-            return Ok(());
-        } else if plain > MAX_BLOCK as i64 {
-            return Err(TOO_LARGE);
-        } else if values > plain.max(stored) + 1 {
-            return Err(Fault::Corrupt);
+        })?;
+        Some(Self {
+            length: (bytes.len() - thrift.0.len()) as u64,
+            stored: stored?,
+            ..header
+        })
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Fault> {
+        if self.plain.max(self.stored) > MAX_BLOCK as u64 {
+            Err(TOO_LARGE)
+        } else if self.is_dictionary && self.values > self.plain.max(self.stored) + 1 {
+            Err(Fault::Corrupt)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The library expands gzip and framed LZ4 to their end, whatever the header says.
+    pub(crate) fn check_body(&self, body: &[u8], codec: Compression) -> Result<(), Fault> {
+        let is_unbounded = matches!(codec, Compression::GZIP(_) | Compression::LZ4);
+        let is_intact = self.checksum.is_none_or(|expected| expected == crc32(body));
+        if is_intact && (!is_unbounded || self.expands(body, codec)) {
+            Ok(())
+        } else {
+            Err(Fault::Corrupt)
+        }
+    }
+
+    /// Whether the body decompresses to the size that the header gives.
+    pub(crate) fn expands(&self, body: &[u8], codec: Compression) -> bool {
+        let Some((stored, plain)) = body
+            .get(self.levels as usize..)
+            .zip(self.plain.checked_sub(self.levels))
+        else {
+            return false;
+        };
+        let has_size = |decoder: &mut dyn Read| {
+            io::copy(&mut decoder.take(plain + 1), &mut io::sink()).is_ok_and(|count| count == plain)
+        };
+        match codec {
+            _ if self.is_plain || plain == 0 => true,
+            Compression::GZIP(_) => has_size(&mut flate2::bufread::MultiGzDecoder::new(stored)),
+            Compression::ZSTD(_) => zstd::Decoder::with_buffer(stored).is_ok_and(|mut own| has_size(&mut own)),
+            Compression::LZ4 if content_of(stored) == Content::Framed => {
+                has_size(&mut lz4_flex::frame::FrameDecoder::new(stored))
+            }
+            Compression::SNAPPY => {
+                let decoded = snap::raw::Decoder::new().decompress(stored, &mut vec![0; plain as usize]);
+                decoded.is_ok_and(|count| count as u64 == plain)
+            }
+            _ => true,
         }
     }
 }
@@ -98,20 +176,11 @@ impl Thrift<'_> {
     }
 
     fn unsigned(&mut self) -> Option<u64> {
-        let mut number = 0;
-        for shift in (0..64).step_by(7) {
-            let byte = self.byte()?;
-            number |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Some(number);
-            }
-        }
-        None
+        varint(&mut self.0)
     }
 
     fn number(&mut self) -> Option<i64> {
-        self.unsigned()
-            .map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
+        self.unsigned().map(unzigzag)
     }
 
     /// The kind of its items, and their number.

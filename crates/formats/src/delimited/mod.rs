@@ -402,9 +402,9 @@ impl Records for DelimitedRecords<'_> {
         line - first_line
     }
 
-    fn last_line(&mut self, text: &[u8], number: u64) {
+    fn last_line(&mut self, mut text: Vec<u8>, number: u64) {
         self.fields.split(
-            text,
+            &text,
             Syntax {
                 quote: self.syntax.quote.or(Some(b'"')),
                 ..self.syntax
@@ -414,7 +414,8 @@ impl Records for DelimitedRecords<'_> {
         if regular_so_far && self.fields.ends.len() < self.cells.len() && !text.trim_ascii().is_empty() {
             self.profile.fault(Fault::CutOff, number);
         } else {
-            self.lines(&[text, b"\n"].concat(), number);
+            text.push(b'\n');
+            self.lines(&text, number);
         }
     }
 

@@ -1,19 +1,19 @@
 //! JSON, one document a line, as OpenX's, Hive's and CloudTrail's SerDes read it.
 
+mod count;
 mod parser;
 mod paths;
 
 use gluedrift_core::extent::Limit;
 use gluedrift_core::format::{Json, JsonSerde, ReadSpec};
-use gluedrift_core::profile::{Content, Fault, Form, Profile};
+use gluedrift_core::profile::{Content, Fault, Profile};
 use memchr::memmem;
 
-use self::parser::{Broken, JsonParser, ScannedValue, Token, skip_blanks};
-use self::paths::{JsonPaths, JsonShape, ROOT};
+use self::parser::{Broken, JsonParser, skip_blanks};
+use self::paths::{JsonPaths, ROOT};
 use crate::lines::{Records, after_break, line_at};
 
 pub(crate) struct JsonRecords<'a> {
-    spec: &'a ReadSpec,
     serde: JsonSerde,
     parser: JsonParser<'a>,
     /// The last line that ended inside a document, until the next line shows why.
@@ -27,7 +27,6 @@ impl<'a> JsonRecords<'a> {
     pub(crate) fn new(spec: &'a ReadSpec, json: &'a Json) -> Self {
         let parser = JsonParser::new(JsonPaths::new(spec, json), json.serde == JsonSerde::OpenX);
         Self {
-            spec,
             serde: json.serde,
             parser,
             unfinished: None,
@@ -47,42 +46,8 @@ impl<'a> JsonRecords<'a> {
     }
 
     /// Counts the values of the document that has just parsed.
-    fn commit(parser: &mut JsonParser, spec: &ReadSpec, data: &[u8], line: u64, profile: &mut Profile) {
-        let JsonPaths {
-            paths,
-            counters,
-            any_formatted,
-            ..
-        } = &mut parser.paths;
-        for &ScannedValue {
-            path,
-            token,
-            start,
-            end,
-        } in &parser.found
-        {
-            let counter = &mut counters[path as usize];
-            let start = start as usize;
-            let end = end as usize;
-            if *any_formatted
-                && matches!(token, Token::String | Token::Escaped | Token::Bare)
-                && let JsonShape::Formatted(declared) = paths[path as usize].shape
-                && let Some(form) = spec.own_form(declared, &data[start..end])
-            {
-                counter.record(form, token != Token::Bare, end - start, line);
-                continue;
-            }
-            match token {
-                Token::Bare | Token::String => {
-                    counter.observe(data, start, end, token == Token::String, line);
-                }
-                Token::Null => counter.nulls += 1,
-                Token::Escaped => counter.record(Form::Text, true, unescaped_length(&data[start..end]), line),
-                Token::Object => counter.record(Form::Object, false, end - start, line),
-                Token::Array => counter.record(Form::Array, false, end - start, line),
-            }
-        }
-        parser.found.clear();
+    fn commit(parser: &mut JsonParser, data: &[u8], line: u64, profile: &mut Profile) {
+        parser.count_found(data);
         profile.rows += 1;
         if std::mem::take(&mut parser.duplicate_key) {
             profile.fault(Fault::DuplicateKey, line);
@@ -91,9 +56,8 @@ impl<'a> JsonRecords<'a> {
 
     /// Parses the documents on the line at `start`. Returns a position on that line, at or before its end.
     fn documents(&mut self, data: &[u8], start: usize, line: u64) -> Result<usize, Broken> {
-        let Self {
-            spec, parser, profile, ..
-        } = self;
+        let Self { parser, profile, .. } = self;
+        parser.line = line;
         let mut at = start;
         let mut count = 0;
         loop {
@@ -114,18 +78,18 @@ impl<'a> JsonRecords<'a> {
                     let (open, b'[') = skip_blanks(data, value) else {
                         return Err(Broken::Syntax);
                     };
-                    return parser.rows(data, open + 1, |parser| Self::commit(parser, spec, data, line, profile));
+                    return parser.rows(data, open + 1, |parser| Self::commit(parser, data, line, profile));
                 }
                 b'[' if count == 0 && (self.serde != JsonSerde::OpenX || skip_blanks(data, next + 1).1 == b'{') => {
                     profile.fault(Fault::TopLevelArray, line);
-                    return parser.rows(data, next + 1, |parser| Self::commit(parser, spec, data, line, profile));
+                    return parser.rows(data, next + 1, |parser| Self::commit(parser, data, line, profile));
                 }
                 b'{' | b'[' => {
                     if count == 1 {
                         profile.fault(Fault::RunTogether, line);
                     }
                     let end = parser.value(data, next, ROOT, 0)?;
-                    Self::commit(parser, spec, data, line, profile);
+                    Self::commit(parser, data, line, profile);
                     count += 1;
                     end
                 }
@@ -153,22 +117,6 @@ impl<'a> JsonRecords<'a> {
         self.spanning = continues;
         continues
     }
-}
-
-/// The length in characters of a string's text, taking each escape for one.
-fn unescaped_length(text: &[u8]) -> usize {
-    let mut at = 0;
-    let mut length = 0;
-    while at < text.len() {
-        length += usize::from(text[at] & 0xC0 != 0x80);
-        at += match text[at..] {
-            [b'\\', b'u', b'd' | b'D', b'8' | b'9' | b'a' | b'b' | b'A' | b'B', ..] => 12,
-            [b'\\', b'u', ..] => 6,
-            [b'\\', ..] => 2,
-            _ => 1,
-        };
-    }
-    length
 }
 
 impl Records for JsonRecords<'_> {

@@ -41,6 +41,8 @@ type Parsed = Result<usize, Broken>;
 pub(crate) struct JsonParser<'a> {
     pub paths: JsonPaths<'a>,
     pub found: Vec<ScannedValue>,
+    /// The number of the line in hand.
+    pub line: u64,
     pub duplicate_key: bool,
     lenient: bool,
     objects: u64,
@@ -108,6 +110,7 @@ impl<'a> JsonParser<'a> {
         Self {
             paths,
             found: Vec::new(),
+            line: 0,
             duplicate_key: false,
             lenient,
             objects: 0,
@@ -209,6 +212,7 @@ impl<'a> JsonParser<'a> {
             } else {
                 element
             };
+            self.count_if_many(data);
             let end = self.value(data, at, item, depth)?;
             match self.separator(data, end, b']')? {
                 Ok(next) => at = next,
@@ -256,6 +260,7 @@ impl<'a> JsonParser<'a> {
                             Err(Broken::Syntax)
                         };
                     }
+                    self.count_if_many(data);
                     let (key, value_at) = self.key(data, key_at)?;
                     match entry {
                         Some((keys, values)) => {

@@ -68,7 +68,7 @@ pub(crate) struct JsonPath<'a> {
 }
 
 pub(crate) struct JsonPaths<'a> {
-    spec: &'a ReadSpec,
+    pub spec: &'a ReadSpec,
     json: &'a Json,
     pub paths: Vec<JsonPath<'a>>,
     pub counters: Vec<Counter>,

@@ -5,7 +5,7 @@ use gluedrift_core::kinds::target_mismatch::TargetMismatch;
 use gluedrift_core::kinds::{Described, Kind, Symptom};
 use gluedrift_core::rules::{Finding, Spread};
 use gluedrift_core::verdict::{Impact, Status};
-use gluedrift_scan::listing::Allowance;
+use gluedrift_scan::allowance::Allowance;
 use gluedrift_scan::{ListedTable, LoadedTable, ScanOptions, Scanner, TableOutcome, TableScan};
 
 use super::load::LoadError;
@@ -40,7 +40,8 @@ pub async fn check_loads(
     };
     // What the audit has just read serves again, wherever a stored partition lies at a projected one's folder.
     let sample = &found.settings.sample;
-    let quota = sample.quota(&Allowance::new(sample.usd, 1));
+    let allowance = Allowance::for_samples(sample.usd, 1);
+    let quota = sample.quota(&allowance, allowance.first_grant());
     let scan = scanner
         .scan_loaded(&stored, ScanOptions::in_detail(sample.clone(), quota, &scan.cache))
         .await;

@@ -4,7 +4,7 @@ use gluedrift_core::error::Error;
 use gluedrift_core::glue::Table;
 use gluedrift_core::table::{NotChecked, TableFormat, reason_to_skip};
 use gluedrift_core::verdict::{Severity, Status};
-use gluedrift_scan::listing::Allowance;
+use gluedrift_scan::allowance::Allowance;
 use gluedrift_scan::{ListedTable, ScanOptions, Scanner, TableOutcome};
 use itertools::Itertools;
 
@@ -43,7 +43,7 @@ pub async fn predict(
     let scan = scanner
         .scan_loaded(
             &loaded,
-            ScanOptions::in_detail(sample.clone(), sample.quota(allowance), &cache),
+            ScanOptions::in_detail(sample.clone(), sample.quota(allowance, allowance.first_grant()), &cache),
         )
         .await;
 

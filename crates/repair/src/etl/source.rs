@@ -81,8 +81,7 @@ impl<'a> SourceFrames<'a> {
         {
             let Ok(spec) = &partition.storage.spec else { continue };
             for profile in remembered
-                .groups
-                .iter()
+                .all_groups()
                 .filter_map(|g| self.scan.cache.outlines.unpack(&g.profile))
             {
                 frame.add(spec, &profile, &partition.values);
@@ -110,7 +109,10 @@ impl<'a> SourceFrames<'a> {
     pub fn extent(&self) -> Extent {
         let coverage = &self.scan.coverage;
         let of_table = Extent::whole_if(self.scan.unread.is_none() && coverage.objects_read >= coverage.objects_seen);
-        let filled = self.details.iter().filter(|detail| detail.remembered.objects > 0);
+        let filled = self
+            .details
+            .iter()
+            .filter(|detail| detail.remembered.totals.objects > 0);
         filled.map(|detail| detail.extent).fold(of_table, Extent::and)
     }
 

@@ -137,9 +137,7 @@ impl Draft {
 }
 
 pub(crate) fn with_data(scan: &TableScan) -> impl Iterator<Item = &PartitionScan> {
-    scan.details
-        .iter()
-        .filter(|detail| !detail.remembered.groups.is_empty())
+    scan.details.iter().filter(|detail| detail.remembered.has_read_any())
 }
 
 impl SyncPlanner<'_> {

@@ -62,7 +62,7 @@ impl SyncPlanner<'_> {
         // A folder with only archived objects has shown nothing. A partition that is there already loses nothing.
         let stored: HashSet<_> = self.stored().map(|own| (&own.values, own.prefix())).collect();
         let is_there = |detail: &PartitionScan| stored.contains(&(&detail.partition.values, detail.partition.prefix()));
-        let has_shown = |detail: &PartitionScan| !detail.remembered.groups.is_empty() || is_there(detail);
+        let has_shown = |detail: &PartitionScan| detail.remembered.has_read_any() || is_there(detail);
         let proven = draft_scan
             .scan
             .details

@@ -161,7 +161,7 @@ impl<'a> Siblings<'a> {
             )
         };
         let usual = registered().filter(|values| order.is_usual(values));
-        let groups = scan.details.iter().flat_map(|detail| &detail.remembered.groups);
+        let groups = scan.details.iter().flat_map(|detail| detail.remembered.all_groups());
         let members = groups.flat_map(|group| &group.members);
         Self {
             loaded,

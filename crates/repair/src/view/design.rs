@@ -113,7 +113,7 @@ fn to_route<'a>(
 fn recent<'a>(details: &'a [PartitionScan], order: &Order) -> Vec<&'a Arc<Partition>> {
     let filled = details
         .iter()
-        .filter(|detail| detail.remembered.objects > 0)
+        .filter(|detail| detail.remembered.totals.objects > 0)
         .map(|detail| &detail.partition);
     let mut filled = filled
         .filter(|partition| order.is_usual(&partition.values))

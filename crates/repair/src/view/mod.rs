@@ -280,7 +280,8 @@ impl ViewPlanner<'_> {
         // A design may send healthy partitions through a helper too, and what they hold may change it.
         loop {
             let is_due = |detail: &mut PartitionScan| {
-                !reads_all && !detail.extent.is_whole() && wanted.contains(&detail.partition.values)
+                let is_known = detail.extent.is_whole() && detail.remembered.digests.is_empty();
+                !reads_all && !is_known && wanted.contains(&detail.partition.values)
             };
             let due = scan
                 .details

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::{Arc, Mutex};
 
+use gluedrift_core::table::Partition;
 use serde::ser::{Serialize, SerializeSeq, Serializer};
 
 use super::FolderCache;
@@ -17,6 +18,13 @@ const MAX_OPEN_PAGES: usize = 256;
 /// A folder's address, and the fingerprint of the way it was read.
 pub type FolderKey = (Box<str>, u64);
 pub(crate) type FolderEntry = (FolderKey, Arc<FolderCache>);
+
+pub(crate) fn key_of(partition: &Partition) -> Option<FolderKey> {
+    Some((
+        partition.folder.as_ref()?.address().into(),
+        partition.storage.fingerprint,
+    ))
+}
 
 #[derive(Default)]
 pub struct Folders {
@@ -193,7 +201,7 @@ mod tests {
         let revisited: Vec<usize> = (0..500).map(|_| random.usize(..2 * count)).collect();
         for number in (0..count).rev().map(|number| 2 * number).chain(revisited) {
             let folder = Arc::new(FolderCache {
-                bytes: random.u64(..),
+                backlog: random.u64(..),
                 ..FolderCache::default()
             });
             folders.insert(key(number), folder.clone());

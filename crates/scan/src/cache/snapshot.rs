@@ -25,6 +25,9 @@ pub struct SnapshotCache {
     /// When its files were last listed, once it had gone quiet.
     pub listed: i64,
     pub replacements: Replacements,
+    /// By a hash of a live file's path: a hash of the columns in which it was found to have no values.
+    #[serde(skip)]
+    pub empty_files: BTreeMap<u64, u64>,
 }
 
 impl SnapshotCache {
@@ -38,18 +41,28 @@ impl SnapshotCache {
         Ok(state.unpack(&path, bytes, Self::decode).await?.unwrap_or_default())
     }
 
-    pub async fn save(&self, state: &State, name: &TableName) {
+    /// Returns whether it was saved.
+    pub async fn save(&self, state: &State, name: &TableName) -> bool {
         state
             .save_cache(&State::path_of(FOLDER, name), self.encode(), name)
-            .await;
+            .await
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        packed::encode(self)
+        packed::encode(&(self, &self.empty_files))
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Undecodable> {
-        packed::decode_with(bytes, |values| values.read())
+        packed::decode_with(bytes, |values| {
+            let cache = values.read()?;
+            // Format 1 ends here.
+            let empty_files = if values.version > 1 {
+                values.read()?
+            } else {
+                BTreeMap::new()
+            };
+            Some(Self { empty_files, ..cache })
+        })
     }
 }
 

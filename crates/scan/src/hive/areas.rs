@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use gluedrift_core::object::Uri;
 use gluedrift_core::table::{Definition, Partition, is_scratch_folder};
+use itertools::Itertools;
 
 use crate::listing::Mark;
 
@@ -24,11 +25,22 @@ impl<'a> Places<'a> {
         Self { partitions, by_folder }
     }
 
-    fn sorted(&self, from: usize) -> impl Iterator<Item = (u32, &'a Uri)> {
+    /// Their positions and folders, in the order of those.
+    pub(crate) fn sorted(&self, from: usize) -> impl Iterator<Item = (u32, &'a Uri)> {
         let partitions = self.partitions;
         self.by_folder[from..]
             .iter()
             .filter_map(move |at| Some((*at, partitions[*at as usize].folder.as_ref()?)))
+    }
+
+    pub(crate) fn buckets(&self, root: &Uri) -> Vec<Arc<str>> {
+        self.sorted(0)
+            .map(|(_, folder)| folder)
+            .chain([root])
+            .map(|at| at.bucket.clone())
+            .dedup()
+            .unique()
+            .collect()
     }
 
     /// The partitions whose folder is this one, or lies inside it.

@@ -6,33 +6,25 @@ use gluedrift_core::columns::ColumnStats;
 use gluedrift_core::error::{Error, Failure};
 use gluedrift_core::extent::Extent;
 use gluedrift_core::kinds::{Symptom, missing_column};
-use gluedrift_core::object::{Example, Uri};
+use gluedrift_core::object::{Example, Object, Uri, suffix_of};
+use gluedrift_core::placement::Archived;
 use gluedrift_core::profile::{Content, Fault, Profile};
 use gluedrift_core::rules;
 use gluedrift_core::table::Partition;
 
 use super::groups::{self, Group, Inspector};
 use super::names::Undeclared;
-use super::shared::SharedScan;
+use super::partition::PartitionRead;
+use super::shared::{Recall, SharedScan};
+use super::stock::folder_of;
 use crate::Coverage;
-use crate::cache::{FolderCache, Member};
+use crate::cache::{FolderCache, Member, SavedArchived};
 
 /// Files written this much later belong to another batch.
 const BATCH_SECONDS: i64 = 600;
 /// So few random bytes may pass for text.
 const SHORT_CIPHERTEXT: u64 = 1024;
 pub(crate) const ENCRYPTED: &str = "has_encrypted_data is set, and its objects look encrypted on the client's side";
-
-/// A partition that has been read, and not yet judged.
-pub(crate) struct PartitionRead {
-    pub partition: Arc<Partition>,
-    pub groups: Vec<Group>,
-    pub read_error: Option<Error>,
-    /// Objects that were deleted between the listing and the read.
-    pub vanished: usize,
-    /// Without its groups.
-    pub remembered: FolderCache,
-}
 
 pub(crate) struct PartitionResult {
     pub partition: Arc<Partition>,
@@ -44,7 +36,18 @@ pub(crate) struct PartitionResult {
     pub undecoded: Undecoded,
     /// Why something that should have been checked was not.
     pub read_error: Option<Error>,
+    pub halt: Option<Error>,
+    pub placement: Placement,
     pub remembered: Option<FolderCache>,
+}
+
+/// What its listing showed, in this run or an earlier one.
+pub(crate) struct Placement {
+    pub is_live: bool,
+    /// It was not listed now, and had no objects when it last was.
+    pub was_empty: bool,
+    pub suffix: Option<String>,
+    pub archived: Option<Archived>,
 }
 
 /// Objects that were fetched, but that do not count as read.
@@ -55,7 +58,7 @@ pub struct Undecoded {
 }
 
 fn objects_in<'a>(groups: impl IntoIterator<Item = &'a Group>) -> u64 {
-    groups.into_iter().map(|group| group.members.len() as u64).sum()
+    groups.into_iter().map(Group::objects).sum()
 }
 
 fn example(folder: &Uri, member: &Member) -> Example {
@@ -86,7 +89,7 @@ impl PartitionRead {
             } else {
                 Undeclared::default()
             };
-            found.push((undeclared, group.members.len() as u64));
+            found.push((undeclared, group.objects()));
         }
         shared.names.lock().unwrap().count(found, self.rows())
     }
@@ -167,11 +170,9 @@ impl PartitionRead {
     pub(crate) fn conclude(mut self, shared: &SharedScan) -> PartitionResult {
         let partition = self.partition.clone();
         let inspector = Inspector::of(&partition, &shared.columns);
-        let folder = partition
-            .folder
-            .as_ref()
-            .expect("only partitions with a folder are read");
-        let is_short = self.remembered.bytes <= SHORT_CIPHERTEXT * self.remembered.objects;
+        let folder = folder_of(&partition);
+        let totals = self.remembered.totals;
+        let is_short = totals.bytes <= SHORT_CIPHERTEXT * totals.objects;
         let is_encrypted = |group: &mut Group| shared.may_be_encrypted && looks_random(&group.profile, is_short);
         let encrypted: Vec<Group> = self.groups.extract_if(.., is_encrypted).collect();
         let stats = groups::stats(&mut self.groups, inspector);
@@ -181,43 +182,77 @@ impl PartitionRead {
         let stats = with_rows.map(|group| (stats, self.rows(), example(folder, &group.members[0])));
         let unsupported = objects_in(self.groups.iter().filter(|group| group.profile.is_undecoded()));
         let objects_read = objects_in(&self.groups) - unsupported;
+        let partly_read = objects_in(self.groups.iter().filter(|group| group.is_partly_read())) - unsupported;
+        let objects_seen = totals.objects.max(objects_read + totals.cold);
         let coverage = Coverage {
             partitions_read: u64::from(objects_read > 0),
-            objects_seen: self.remembered.objects,
+            partitions_unlisted: u64::from(self.is_listing_cut),
+            objects_seen,
             objects_read,
-            bytes_seen: self.remembered.bytes,
+            objects_partly_read: partly_read,
+            objects_unread: objects_seen - objects_read - totals.cold,
+            objects_cold: totals.cold,
+            bytes_seen: totals.bytes,
             ..Coverage::default()
         };
         let undecoded = Undecoded {
             unsupported,
             encrypted: objects_in(&encrypted),
         };
-        let mut extent = self.remembered.extent.and(Extent::whole_if(encrypted.is_empty()));
-        for group in &self.groups {
-            extent = extent.and(group.profile.extent());
-        }
-        let remembered = shared.remembers.then(|| {
-            let groups = self
-                .groups
-                .into_iter()
-                .chain(encrypted)
-                .map(|group| group.save(&shared.outlines));
-            let mut remembered = FolderCache {
-                groups: groups.collect(),
-                ..self.remembered
-            };
-            remembered.groups.shrink_to_fit();
-            remembered
-        });
+        let is_whole = self.remembered.is_listed_whole && objects_read - partly_read == objects_seen;
+        let extents = self.groups.iter().map(|group| group.profile.extent());
+        let extent = extents.fold(Extent::whole_if(is_whole && read_error.is_none()), Extent::and);
+        self.groups.extend(encrypted);
         PartitionResult {
-            partition: self.partition,
             symptoms,
             stats,
             extent,
             coverage,
             undecoded,
             read_error,
-            remembered,
+            halt: self.halt.take(),
+            placement: self.placement(folder),
+            remembered: (shared.recall != Recall::Nothing).then(|| self.into_cache(shared)),
+            partition,
+        }
+    }
+
+    fn placement(&self, folder: &Uri) -> Placement {
+        let FolderCache {
+            totals,
+            archived,
+            is_listed_whole,
+            ..
+        } = &self.remembered;
+        let is_live = totals.objects > 0;
+        let described = |SavedArchived {
+                             newest,
+                             objects,
+                             among_live,
+                         }: &SavedArchived| {
+            let Uri { bucket, key } = newest.uri(folder);
+            Archived {
+                partition: self.partition.clone(),
+                newest: Object {
+                    bucket,
+                    key,
+                    modified: newest.modified,
+                    ..Object::default()
+                },
+                objects: *objects,
+                has_live: is_live,
+                among_live: *among_live,
+            }
+        };
+        Placement {
+            is_live,
+            was_empty: !self.is_listed && *is_listed_whole && !is_live && archived.is_none(),
+            suffix: self
+                .groups
+                .first()
+                .filter(|_| !self.is_listed)
+                .map(|group| suffix_of(&group.members[0].name).into()),
+            archived: archived.as_deref().map(described),
         }
     }
 }

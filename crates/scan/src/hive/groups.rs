@@ -7,16 +7,20 @@ use std::hash::{Hash, Hasher};
 use gluedrift_core::columns::{ColumnStats, DeclaredColumns};
 use gluedrift_core::format::ReadSpec;
 use gluedrift_core::kinds::Symptom;
-use gluedrift_core::object::{Object, Uri};
 use gluedrift_core::profile::{Form, Node, Outlines, Profile};
 use gluedrift_core::rules::{self, Inspection};
 use gluedrift_core::table::{Partition, Storage};
-use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+use gluedrift_core::verdict::Severity;
+use gluedrift_formats::Depth;
+use itertools::Itertools;
+use xxhash_rust::xxh3::Xxh3;
 
-use crate::cache::{Member, SavedGroup};
+use super::shared::SharedScan;
+use crate::cache::{Lot, Member, SavedGroup};
 
-/// Past this many groups, objects are grouped by their verdicts alone.
+/// Past this many groups, objects are grouped by their verdicts alone, but for the first few of each lot.
 const MAX_TIGHT_GROUPS: usize = 64;
+const TIGHT_IN_A_LOT: usize = 2;
 
 /// How a partition's profiles are judged.
 #[derive(Clone, Copy)]
@@ -26,34 +30,23 @@ pub(crate) struct Inspector<'a> {
     pub columns: &'a DeclaredColumns,
 }
 
+/// Its other fields mean what those of a `SavedGroup` do.
+#[derive(Clone)]
 pub(crate) struct Group {
     likeness: u64,
+    pub lot: Lot,
+    depth: Depth,
+    pub is_stale: bool,
+    is_uneven: bool,
     thinned: bool,
     loose: bool,
+    /// It stands for groups of digests, which are stored apart.
+    pub is_sealed: bool,
     pub members: Vec<Member>,
+    unnamed: u64,
     pub profile: Profile,
     /// `None` once the profile has changed.
     inspection: Option<Inspection>,
-}
-
-impl Member {
-    pub fn of(object: &Object, folder: &Uri) -> Self {
-        let inside = if object.bucket == folder.bucket {
-            object.key.strip_prefix(&folder.key)
-        } else {
-            None
-        };
-        let name = inside.map_or_else(|| object.uri().address().into(), Into::into);
-        Self {
-            name,
-            version: xxh3_64(object.etag.as_bytes()) ^ object.size,
-            modified: object.modified,
-        }
-    }
-
-    pub fn uri(&self, folder: &Uri) -> Uri {
-        Uri::location(&self.name).unwrap_or_else(|| folder.join(&self.name))
-    }
 }
 
 fn hash_classes(node: &Node, hasher: &mut Xxh3) {
@@ -99,12 +92,7 @@ impl<'a> Inspector<'a> {
 
     fn likeness(&self, profile: &Profile, inspection: &Inspection, loose: bool) -> u64 {
         let mut hasher = Xxh3::new();
-        inspection
-            .symptoms
-            .iter()
-            .map(verdict)
-            .fold(0u64, u64::wrapping_add)
-            .hash(&mut hasher);
+        verdicts(inspection).hash(&mut hasher);
         (loose, profile.sampled, profile.dialect, profile.limit()).hash(&mut hasher);
         if self.spec.format.by_position() {
             for column in profile.root.children.iter() {
@@ -119,72 +107,220 @@ impl<'a> Inspector<'a> {
 }
 
 impl Group {
-    /// The remembered group without the members that are gone, or `None` if it must be read again.
-    pub(crate) fn recall(
-        saved: &SavedGroup,
-        outlines: &Outlines,
+    /// One object that has just been read.
+    pub(crate) fn of(
         inspector: Inspector,
-        keep: impl Fn(&Member, &Profile) -> bool,
-    ) -> Option<Self> {
-        let mut profile = outlines.unpack(&saved.profile)?;
-        let members: Vec<Member> = saved
-            .members
-            .iter()
-            .filter(|member| keep(member, &profile))
-            .cloned()
-            .collect();
-        let shrunk = members.len() < saved.members.len();
-        let undecided =
-            !profile.sampled && profile.limit().is_none() && gluedrift_formats::is_undecided(&profile, inspector.spec);
-        if members.is_empty() || shrunk && saved.loose || undecided {
-            return None;
-        }
-        if shrunk {
-            profile.thin(members.len(), saved.members.len());
-        }
+        member: Member,
+        lot: Lot,
+        depth: Depth,
+        profile: Profile,
+        loose: bool,
+    ) -> Self {
         let inspection = inspector.inspect(&profile);
-        let likeness = inspector.likeness(&profile, &inspection, saved.loose);
-        let thinned = saved.thinned || shrunk;
-        // Under a new definition, a verdict could rest on a member that is gone, or on only some of those left.
-        let is_harmed = inspection.symptoms.iter().any(|symptom| symptom.impact.harms_athena());
-        let is_doubtful = likeness != saved.likeness && is_harmed && thinned;
-        (!is_doubtful).then_some(Self {
-            likeness,
-            thinned,
-            loose: saved.loose,
-            members,
+        let most = if inspector.spec.format.has_footer() {
+            Depth::Whole
+        } else {
+            Depth::Deep
+        };
+        Self {
+            likeness: inspector.likeness(&profile, &inspection, loose),
+            lot,
+            depth: if profile.sampled { depth } else { depth.max(most) },
+            is_stale: false,
+            is_uneven: false,
+            thinned: false,
+            loose,
+            is_sealed: false,
+            members: vec![member],
+            unnamed: 0,
             profile,
             inspection: Some(inspection),
+        }
+    }
+
+    /// As it was stored, whatever the definition now is.
+    pub(crate) fn unpack(saved: SavedGroup, outlines: &Outlines) -> Option<Self> {
+        let SavedGroup {
+            likeness,
+            lot,
+            depth,
+            is_stale,
+            is_uneven,
+            thinned,
+            loose,
+            members,
+            unnamed,
+            profile,
+        } = saved;
+        let profile = outlines.unpack(&profile)?;
+        let (is_sealed, inspection) = (false, None);
+        Some(Self {
+            likeness,
+            lot,
+            depth,
+            is_stale,
+            is_uneven,
+            thinned,
+            loose,
+            is_sealed,
+            members,
+            unnamed,
+            profile,
+            inspection,
         })
+    }
+
+    /// The remembered group without the members that are gone, or `None` if its profile may say what is no longer so.
+    pub(crate) fn recall(
+        saved: &SavedGroup,
+        shared: &SharedScan,
+        inspector: Inspector,
+        keep: impl Fn(&Member) -> bool,
+    ) -> Option<Self> {
+        let mut group = Self::unpack(saved.clone(), &shared.outlines)?;
+        let profile = &group.profile;
+        let is_undecided =
+            !profile.sampled && profile.limit().is_none() && gluedrift_formats::is_undecided(profile, inspector.spec);
+        let has_shrunk = group.retain(keep);
+        if group.members.is_empty() || has_shrunk && saved.loose || is_undecided {
+            return None;
+        }
+        group.judge(inspector);
+        let is_faulty = group.is_faulty(inspector);
+        // What is left of its counts is an estimate.
+        group.is_stale |= has_shrunk && (is_faulty || group.is_uneven);
+        // Under a new definition, a verdict could rest on a member that is gone, or on only some of those left.
+        let is_new_verdict = is_faulty && group.likeness != saved.likeness;
+        if is_new_verdict && (group.thinned || group.objects() > 1) && !group.is_verdict_shared(inspector) {
+            if group.thinned || group.unnamed > 0 {
+                return None;
+            }
+            // Some member has it, so it stands. Losing any then drops the group.
+            (group.is_stale, group.loose) = (true, true);
+        }
+        Some(group)
+    }
+
+    /// Returns whether it lost any member.
+    pub(crate) fn retain(&mut self, keep: impl Fn(&Member) -> bool) -> bool {
+        let before = self.members.len();
+        self.members.retain(keep);
+        let has_shrunk = self.members.len() < before;
+        if has_shrunk {
+            self.profile.thin(self.members.len(), before);
+            (self.thinned, self.inspection) = (true, None);
+        }
+        has_shrunk
+    }
+
+    fn judge(&mut self, inspector: Inspector) {
+        let inspection = inspector.inspect(&self.profile);
+        self.likeness = inspector.likeness(&self.profile, &inspection, self.loose);
+        self.inspection = Some(inspection);
+    }
+
+    fn is_verdict_shared(&mut self, inspector: Inspector) -> bool {
+        !self.loose && verdicts(&inspector.inspect(&self.profile.floor())) == verdicts(self.inspection(inspector))
+    }
+
+    pub(crate) fn is_faulty(&mut self, inspector: Inspector) -> bool {
+        self.inspection(inspector)
+            .symptoms
+            .iter()
+            .any(|symptom| symptom.severity > Severity::Info)
+    }
+
+    pub(crate) fn objects(&self) -> u64 {
+        self.members.len() as u64 + self.unnamed
+    }
+
+    /// Whether some of its members' rows are not accounted for.
+    pub(crate) fn is_partly_read(&self) -> bool {
+        self.is_stale || !self.profile.extent().is_whole()
+    }
+
+    pub(crate) fn wants_deeper_read(&self) -> bool {
+        self.depth == Depth::Sample
     }
 
     pub(crate) fn inspection(&mut self, inspector: Inspector) -> &Inspection {
         self.inspection.get_or_insert_with(|| inspector.inspect(&self.profile))
     }
 
+    /// Gives a digest's group its members back.
+    pub(crate) fn name(&mut self, members: Vec<Member>) {
+        (self.members, self.unnamed) = (members, 0);
+    }
+
+    /// Keeps only the first member's name.
+    pub(crate) fn forget_names(&mut self) {
+        self.unnamed += self.members.drain(1..).len() as u64;
+    }
+
+    /// Keeps only the newest member's name, as a digest does.
+    pub(crate) fn seal(&mut self) {
+        let newest = self.members.iter().position_max_by_key(|member| member.modified);
+        self.members.swap(0, newest.unwrap_or(0));
+        self.forget_names();
+        self.members.shrink_to_fit();
+        self.profile.place_after(None);
+        (self.lot, self.is_sealed) = (Lot::default(), true);
+    }
+
+    /// From now on it is like any group with the same verdicts.
+    pub(crate) fn loosen(&mut self, inspector: Inspector) {
+        self.loose = true;
+        self.judge(inspector);
+    }
+
     pub(crate) fn save(self, outlines: &Outlines) -> SavedGroup {
         let Self {
             likeness,
+            lot,
+            depth,
+            is_stale,
+            is_uneven,
             thinned,
             loose,
             members,
+            unnamed,
             profile,
             ..
         } = self;
+        let profile = outlines.pack(profile);
         SavedGroup {
             likeness,
+            lot,
+            depth,
+            is_stale,
+            is_uneven,
             thinned,
             loose,
             members,
-            profile: outlines.pack(profile),
+            unnamed,
+            profile,
         }
+    }
+
+    fn key(&self) -> impl PartialEq + use<> {
+        (
+            self.likeness,
+            self.lot,
+            self.depth,
+            self.is_stale,
+            self.loose,
+            self.is_sealed,
+        )
     }
 }
 
-fn verdict(symptom: &Symptom) -> u64 {
-    let mut hasher = Xxh3::new();
-    (&symptom.column, &symptom.cause, symptom.impact).hash(&mut hasher);
-    hasher.finish()
+fn verdicts(inspection: &Inspection) -> u64 {
+    let verdict = |symptom: &Symptom| {
+        let mut hasher = Xxh3::new();
+        (&symptom.column, &symptom.cause, symptom.impact, symptom.severity).hash(&mut hasher);
+        hasher.finish()
+    };
+    inspection.symptoms.iter().map(verdict).fold(0, u64::wrapping_add)
 }
 
 /// By declared path, what all the groups showed.
@@ -202,50 +338,31 @@ pub(crate) fn stats(groups: &mut [Group], inspector: Inspector) -> Vec<ColumnSta
 pub(crate) fn rewrite(groups: &mut Vec<Group>, inspector: Inspector, change: impl Fn(&mut Profile)) {
     for mut group in std::mem::take(groups) {
         change(&mut group.profile);
-        let inspection = inspector.inspect(&group.profile);
-        group.likeness = inspector.likeness(&group.profile, &inspection, group.loose);
-        group.inspection = Some(inspection);
+        group.judge(inspector);
         join(groups, group);
     }
 }
 
-fn join(groups: &mut Vec<Group>, mut new: Group) {
-    let Some(group) = groups.iter_mut().find(|group| group.likeness == new.likeness) else {
-        return groups.push(new);
+/// Adds a group to the one that it is like, or else beside the others. Returns where it went.
+pub(crate) fn join(groups: &mut Vec<Group>, mut new: Group) -> &mut Group {
+    let Some(at) = groups.iter().rposition(|group| group.key() == new.key()) else {
+        return groups.push_mut(new);
     };
+    let group = &mut groups[at];
+    group.is_uneven = group.is_uneven || new.is_uneven || !group.profile.is_filled_like(&new.profile);
     new.profile.place_after(None);
     group.profile.merge(&new.profile);
     group.members.append(&mut new.members);
+    group.unnamed += new.unnamed;
     group.thinned |= new.thinned;
     group.inspection = None;
+    if group.is_sealed {
+        group.seal();
+    }
+    group
 }
 
-pub(crate) fn add(groups: &mut Vec<Group>, inspector: Inspector, member: Member, profile: Profile) {
-    // A deeper read of a member replaces the earlier one.
-    for group in groups
-        .iter_mut()
-        .filter(|group| group.profile.sampled && !profile.sampled)
-    {
-        if let Some(at) = group.members.iter().position(|held| held.name == member.name) {
-            group.members.remove(at);
-            group.profile.thin(group.members.len(), group.members.len() + 1);
-            group.thinned = true;
-            group.inspection = None;
-        }
-    }
-    groups.retain(|group| !group.members.is_empty());
-    let inspection = inspector.inspect(&profile);
-    let loose = groups.len() >= MAX_TIGHT_GROUPS;
-    let likeness = inspector.likeness(&profile, &inspection, loose);
-    join(
-        groups,
-        Group {
-            likeness,
-            thinned: false,
-            loose,
-            members: vec![member],
-            profile,
-            inspection: Some(inspection),
-        },
-    );
+/// Whether a further object is grouped by its verdicts alone.
+pub(crate) fn are_many(groups: &[Group], lot: Lot) -> bool {
+    groups.len() >= MAX_TIGHT_GROUPS && groups.iter().filter(|group| group.lot == lot).count() >= TIGHT_IN_A_LOT
 }

@@ -1,36 +1,62 @@
 //! Which of a table's folders are listed in this run.
 
-use std::ops::RangeInclusive;
-
 use gluedrift_core::object::Uri;
+use gluedrift_core::verdict::ReadMode;
 use itertools::Itertools;
 use tokio::sync::mpsc;
 
 use super::HiveScan;
 use super::areas::{Places, folder_length};
+use super::ranges::Ranges;
 use super::shared::SharedScan;
-use crate::cache::FolderCache;
-use crate::listing::{Area, KeyRange, Listed, Mark, Walk};
-use crate::turns::{ALWAYS_READ, DAY, TURNS, has_gone_quiet};
+use crate::listing::{Area, KeyRange, Listed, Walk};
+use crate::turns::ALWAYS_READ;
 
 /// A page holds 1,000 keys, some of which may be hidden or belong to the folder before.
 const NEARLY_A_PAGE: usize = 900;
 
-/// The ranges that were not listed, by the root that they lie under.
-pub(crate) type Unlisted = Vec<(Uri, Vec<KeyRange>)>;
+/// A larger folder is listed on by its own task, a page at a time.
+const WALKED_PAGES: usize = 5;
+
+/// What this run did not list.
+#[derive(Default)]
+pub(crate) struct Unlisted {
+    /// It did not have to.
+    pub resting: Ranges,
+    /// It should have.
+    pub owed: Ranges,
+}
+
+impl Unlisted {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.resting.0.is_empty() && self.owed.0.is_empty()
+    }
+
+    pub(crate) fn contains(&self, at: &Uri) -> bool {
+        self.resting.contains(at) || self.owed.contains(at)
+    }
+}
 
 impl HiveScan<'_> {
-    pub(super) async fn list(&self, places: &Places<'_>, found: mpsc::Sender<Listed>) -> Unlisted {
+    pub(super) async fn list(&self, places: &Places<'_>, resting: Ranges, found: mpsc::Sender<Listed>) -> Unlisted {
         let table = &self.loaded.definition;
         let SharedScan {
-            store, quota, sample, ..
+            listing_store: store,
+            quota,
+            mode,
+            ..
         } = &*self.shared;
         let pages = if table.keys.is_empty() || self.timeline.is_some() {
             10
         } else {
             1
         };
-        let folder_cap = if sample.full { usize::MAX } else { pages * NEARLY_A_PAGE };
+        let folder_cap = match mode {
+            ReadMode::Sample => pages * NEARLY_A_PAGE,
+            // What is read of these can be told only from all of a folder's names.
+            _ if self.timeline.is_some() || table.storage.symlink => usize::MAX,
+            _ => WALKED_PAGES * self.shared.page(),
+        };
         let pinned = self
             .shared
             .pinned
@@ -46,10 +72,7 @@ impl HiveScan<'_> {
             keeps_logs: self.timeline.is_some(),
             saw_metadata: &self.saw_metadata,
         };
-        let root = table
-            .projection
-            .as_ref()
-            .map_or(&table.root, |projection| &projection.root);
+        let root = self.root();
         let unmarked = |key: &str| match &table.projection {
             Some(projection) => projection
                 .folder_length(key)
@@ -61,67 +84,40 @@ impl HiveScan<'_> {
         if looks_around {
             areas.entry(root.clone()).or_default();
         }
-        let mut unlisted = Vec::new();
-        let turn = self.turn();
+        let mut owed = Vec::new();
         let newest_first = areas
             .into_iter()
             .sorted_by_key(|(_, marks)| marks.iter().map(|mark| mark.urgency).max())
             .rev()
             .collect_vec();
-        for (at, marks) in newest_first {
-            let is_needed = at == *root || pinned.iter().any(|pin| pin.is_under(&at));
-            let is_spent = quota.is_spent() && unlisted.len() >= ALWAYS_READ && !is_needed;
-            let can_wait = |marks: &[Mark], keys: &KeyRange| self.can_wait(&at, marks, keys, turn.as_ref());
+        for (number, (at, marks)) in newest_first.into_iter().enumerate() {
+            let is_needed = number < ALWAYS_READ || at == *root || pinned.iter().any(|pin| pin.is_under(&at));
             let unmarked = (looks_around && at == *root).then_some(&unmarked as &(dyn Fn(&str) -> usize + Sync));
             let area = Area {
                 root: at.clone(),
                 marks,
                 unmarked,
-                can_wait: &can_wait,
+                resting: resting.under(&at).cloned().collect(),
             };
-            let ranges = if is_spent {
-                vec![KeyRange::default()]
-            } else {
+            let ranges = if is_needed || quota.may_list() {
                 walk.run(area, &found).await
+            } else {
+                vec![KeyRange::default()]
             };
-            unlisted.push((at, ranges));
+            owed.extend(ranges.into_iter().map(|range| Ranges::clip(&at, range)));
         }
-        unlisted
+        Unlisted {
+            resting,
+            owed: Ranges::new(owed),
+        }
     }
 
-    /// The addresses of the known folders whose turn it is: a seventh of them each day. They are neighbours, so
-    /// that few listings serve them, however the walk cuts its spans.
-    fn turn(&self) -> Option<RangeInclusive<Box<str>>> {
-        let each = self.cache.folders.len().div_ceil(TURNS);
-        let addresses = self.cache.folders.iter().map(|((address, _), _)| address);
-        let mut today = addresses.skip((self.now / DAY) as usize % TURNS * each).take(each);
-        let first = today.next()?;
-        Some(first.clone()..=today.last().unwrap_or(first))
-    }
-
-    /// Whether all the marked folders are old, quiet and known, and none has its turn.
-    fn can_wait(&self, root: &Uri, marks: &[Mark], keys: &KeyRange, turn: Option<&RangeInclusive<Box<str>>>) -> bool {
-        let rests = |address: Box<str>, known: &FolderCache| {
-            let is_read = !known.groups.is_empty() || known.objects == 0;
-            is_read && has_gone_quiet(known.newest, self.now) && turn.is_none_or(|turn| !turn.contains(&address))
-        };
-        let is_quiet = |mark: &Mark| {
-            let address = root.with_key(&*mark.prefix).address();
-            let from_here = self.cache.folders.starting_at(&address);
-            let mut inside = from_here
-                .take_while(|((folder, _), _)| folder.starts_with(&address))
-                .peekable();
-            let is_recent = mark.registered && mark.urgency as usize + ALWAYS_READ >= self.loaded.partitions.len();
-            !is_recent && inside.peek().is_some() && inside.all(|((folder, _), known)| rests(folder, &known))
-        };
-        !self.shared.sample.full
-            && !marks.is_empty()
-            && !self.cache.watched.iter().any(|prefix| keys.contains(prefix))
-            && !self
-                .shared
-                .pinned
-                .iter()
-                .any(|address| keys.contains(&Uri::typed(address).key))
-            && marks.iter().all(is_quiet)
+    /// The folder that its partitions are looked for in.
+    pub(super) fn root(&self) -> &Uri {
+        let table = &self.loaded.definition;
+        table
+            .projection
+            .as_ref()
+            .map_or(&table.root, |projection| &projection.root)
     }
 }

@@ -1,16 +1,25 @@
 //! Audits one table: lists its folders, has each partition examined, and concludes.
 
 mod areas;
+mod backlog;
 mod conclusion;
+mod digests;
+mod discovery;
 mod groups;
+mod inventory;
 mod judging;
 mod listing;
 pub(crate) mod names;
 mod partition;
-mod planner;
+mod priority;
+mod ranges;
 mod replay;
+mod resting;
+mod sample;
 mod schedule;
 pub(crate) mod shared;
+mod stock;
+mod window;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -31,6 +40,7 @@ use self::areas::Places;
 use self::conclusion::{ENCRYPTED, Undecoded};
 use self::judging::{Done, Waiting};
 use self::shared::SharedScan;
+use self::window::Window;
 use crate::cache::{FolderCache, TableCache};
 use crate::listing::Listed;
 use crate::table_formats::hudi::Timeline;
@@ -77,9 +87,6 @@ pub(crate) struct HiveScan<'a> {
     pub shared: Arc<SharedScan>,
     pub cache: &'a TableCache,
     pub keeps_details: bool,
-    /// Read further objects of partitions that are already known.
-    pub rotates: bool,
-    pub now: i64,
     /// A Hudi table's.
     pub timeline: Option<&'a Timeline>,
     /// The listing passed a table format's metadata, or stopped before it could have.
@@ -91,12 +98,16 @@ struct ScanProgress<'a> {
     scan: &'a HiveScan<'a>,
     ledger: Ledger<'a>,
     tasks: JoinSet<Done>,
+    window: Window,
     waiting: Waiting,
     coverage: Coverage,
     undecoded: Undecoded,
     /// A projected partition that `--partitions` left out.
     passed_over: Option<Vec<String>>,
     unread: Option<Unread>,
+    /// What ended reads that were planned. They are backlog, unless the run was told to stop.
+    halt: Option<Error>,
+    dates_listings: bool,
     cache: TableCache,
     details: Vec<PartitionScan>,
     scheduled: usize,
@@ -119,7 +130,10 @@ impl HiveScan<'_> {
             scan: self,
             ledger: Ledger::new(self.name, &self.shared.columns, order, for_etl),
             tasks: JoinSet::new(),
+            window: Window::default(),
             waiting: Waiting::default(),
+            halt: None,
+            dates_listings: false,
             undecoded: Undecoded::default(),
             passed_over: None,
             coverage: Coverage {
@@ -147,6 +161,9 @@ impl HiveScan<'_> {
                 .await;
             return progress.finish().await;
         }
+        let known = self.known_partitions();
+        let resting = self.resting(&known).await;
+        progress.dates_listings = resting.dates_listings;
         let places = Places::new(partitions);
         let (found, mut folders) = mpsc::channel(8);
         let receive = async {
@@ -157,11 +174,20 @@ impl HiveScan<'_> {
                 }
             }
         };
-        let (unlisted, ()) = tokio::join!(self.list(&places, found), receive);
-        progress.replay(&unlisted).await;
+        let (unlisted, ()) = tokio::join!(self.list(&places, resting.ranges, found), receive);
+        progress.replay(&known, &unlisted).await;
         progress.carry_over(&unlisted);
         progress.check_projection_reaches_data(&unlisted).await;
         progress.finish().await
+    }
+
+    /// The projected partition that a folder is, or else how it misses being one.
+    fn projected(&self, folder: &Uri) -> Option<(Vec<String>, Reach)> {
+        self.loaded.definition.projection.as_ref()?.values(&folder.key)
+    }
+
+    fn is_in_scope(&self, values: &[String]) -> bool {
+        self.loaded.filter.as_ref().is_none_or(|filter| filter.matches(values))
     }
 
     /// Asking costs requests, so it takes a reason. An Iceberg table's metadata lies beside its `data/`.
@@ -224,19 +250,6 @@ impl ScanProgress<'_> {
         }
     }
 
-    /// The projected partition that a folder is, or else how it misses being one.
-    fn projected(&self, folder: &Uri) -> Option<(Vec<String>, Reach)> {
-        self.scan.loaded.definition.projection.as_ref()?.values(&folder.key)
-    }
-
-    fn is_in_scope(&self, values: &[String]) -> bool {
-        self.scan
-            .loaded
-            .filter
-            .as_ref()
-            .is_none_or(|filter| filter.matches(values))
-    }
-
     fn not_checked(&self) -> Option<NotChecked> {
         let LoadedTable {
             definition: table,
@@ -258,6 +271,17 @@ impl ScanProgress<'_> {
     async fn finish(mut self) -> TableScan {
         self.join_all().await;
         self.judge_waiting();
+        if self.scan.loaded.is_narrowed {
+            self.keep_other_folders();
+        }
+        let is_stopped = self.scan.shared.store.meter.check_stop().is_err();
+        if let Some(halt) = self
+            .halt
+            .take()
+            .filter(|_| is_stopped || self.coverage.objects_read == 0)
+        {
+            self.miss(halt);
+        }
         let not_checked = self.not_checked();
         let Self {
             scan,

@@ -162,6 +162,10 @@ impl Undeclared {
         found
     }
 
+    pub(crate) fn has_cells(&self) -> bool {
+        !self.cells.is_empty()
+    }
+
     fn add_keys(&mut self, position: Position, node: &Node) {
         for child in &node.children {
             if child.name == ANY_KEY {

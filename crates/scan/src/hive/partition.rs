@@ -1,4 +1,4 @@
-//! Reads one partition: recalls what is known, reads a sample, and follows up on suspicions.
+//! Reads the objects that were chosen of one partition, and adds their profiles to its groups.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -6,348 +6,336 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
 use futures::{StreamExt, stream};
-use gluedrift_cloud::service::Request;
+use gluedrift_cloud::store::Store;
 use gluedrift_core::error::{Error, Failure, Result};
-use gluedrift_core::extent::Extent;
-use gluedrift_core::format::ReadSpec;
-use gluedrift_core::object::{Object, Tier, Uri};
+use gluedrift_core::object::Object;
 use gluedrift_core::profile::Profile;
-use gluedrift_core::table::Partition;
+use gluedrift_core::table::{Partition, Storage};
+use gluedrift_core::verdict::ReadMode;
 use gluedrift_formats::Depth;
+use itertools::Itertools;
 
-use super::conclusion::PartitionRead;
+use super::backlog::{Backlog, Candidate, PlannedRead};
+use super::digests::Sealer;
 use super::groups::{self, Group, Inspector};
-use super::planner;
-use super::shared::SharedScan;
-use crate::cache::{FolderCache, Member};
-use crate::listing::TableQuota;
+use super::inventory::Recalled;
+use super::shared::{Recall, SharedScan};
+use super::stock::folder_of;
+use crate::cache::{Digest, FolderCache, Lot, Member};
 use crate::reader;
-use crate::turns::weight;
+use crate::turns::DAY;
 
 const PARALLEL_READS: usize = 64;
-/// A suspicion is followed through a sampled object's middle if the object is no larger than this.
-const MAX_DEEPENED: u64 = 32 << 20;
-/// After so many partitions where more reads found no values, a column is taken to be empty by nature.
-const MAX_FRUITLESS: u32 = 8;
 /// After so many denials and no success, a table's other objects are not tried.
 const MAX_DENIALS: u32 = 16;
 
-/// The objects of a partition that may be read.
-pub(crate) struct PartitionListing {
-    pub objects: Vec<Object>,
-    /// `None` if nothing was listed in this run, so that what is remembered stands.
-    pub listed: Option<Extent>,
-    /// How many unread objects to read.
-    pub read_count: usize,
+/// A partition from its listing until it is judged.
+pub(crate) struct PartitionRead {
+    pub partition: Arc<Partition>,
+    /// Newer ones have lower ranks.
+    pub rank: usize,
+    pub groups: Vec<Group>,
+    /// Without its groups.
+    pub remembered: FolderCache,
+    pub backlog: Backlog,
+    /// In this run.
+    pub is_listed: bool,
+    pub is_listing_cut: bool,
+    pub read_error: Option<Error>,
+    /// A budget or a stop ended its planned reads.
+    pub halt: Option<Error>,
+    /// Objects that were deleted between the listing and the read.
+    pub vanished: usize,
+    /// By day: the lot that is being filled, and its number of objects.
+    lots: HashMap<i64, (u32, usize)>,
+    /// Made before the listing had ended.
+    early_digests: Vec<Digest>,
+    /// The objects whose earlier profiles have been replaced, until those are taken out of their groups.
+    replaced: HashSet<Box<str>>,
 }
 
-impl PartitionListing {
-    pub(crate) const UNLISTED: Self = Self {
-        objects: Vec::new(),
-        listed: None,
-        read_count: 0,
-    };
-}
-
-struct PartitionReader<'a> {
-    shared: &'a SharedScan,
-    partition: &'a Arc<Partition>,
-    folder: &'a Uri,
-    inspector: Inspector<'a>,
-    groups: Vec<Group>,
-    read_error: Option<Error>,
-    vanished: usize,
-}
-
-pub(crate) async fn read(
-    shared: &SharedScan,
-    partition: Arc<Partition>,
-    listing: PartitionListing,
-    known: Option<Arc<FolderCache>>,
-) -> PartitionRead {
-    let folder = partition
-        .folder
-        .as_ref()
-        .expect("only partitions with a folder are read");
-    let inspector = Inspector::of(&partition, &shared.columns);
-    let mut reading = PartitionReader {
-        shared,
-        partition: &partition,
-        folder,
-        inspector,
-        groups: Vec::new(),
-        read_error: None,
-        vanished: 0,
-    };
-    let PartitionListing {
-        mut objects,
-        listed,
-        read_count,
-    } = listing;
-    let known = known.unwrap_or_default();
-    let mut remembered = match listed {
-        None => FolderCache {
+impl PartitionRead {
+    pub(super) fn new(partition: Arc<Partition>, known: &FolderCache, rank: usize) -> Self {
+        let mut lots = HashMap::<i64, (u32, usize)>::default();
+        for group in known.groups.iter().sorted_by_key(|group| group.lot) {
+            let (number, objects) = lots.entry(group.lot.day).or_default();
+            *objects = group.members.len() + if *number == group.lot.number { *objects } else { 0 };
+            *number = group.lot.number;
+        }
+        let FolderCache {
+            totals,
+            backlog,
+            deferred,
+            listed,
+            is_listed_whole,
+            expires,
+            ..
+        } = *known;
+        let (stopped, archived) = (known.stopped.clone(), known.archived.clone());
+        Self {
+            partition,
+            rank,
             groups: Vec::new(),
-            ..FolderCache::clone(&known)
-        },
-        Some(_) => FolderCache {
-            objects: objects.len() as u64,
-            bytes: objects.iter().map(|object| object.size).sum(),
-            newest: objects.iter().map(|object| object.modified).max().unwrap_or(0),
-            ..FolderCache::default()
-        },
-    };
-    let mut gone = Vec::new();
-    if listed.is_some_and(|extent| !extent.is_whole()) {
-        gone = reading.look_up_evidence(&mut objects, &known).await;
-    }
-    reading.recall(&known, &objects, listed, &gone);
-
-    let mut unread = reading.unread(&objects);
-    let pinned = unread
-        .extract_if(.., |object| {
-            !shared.pinned.is_empty() && shared.pinned.contains(&object.uri().to_string())
-        })
-        .collect();
-    reading.read(pinned, Depth::Sample).await;
-    reading.read_some(&mut unread, read_count, true).await;
-    if reading.vanished > 0 {
-        reading.read_some(&mut unread, reading.vanished, false).await;
-    }
-    if !shared.sample.full && listed.is_some() && (read_count > 0 || !shared.quota.is_spent()) {
-        reading.follow_up(&objects, &mut unread).await;
-    }
-    if let Some(listed) = listed {
-        remembered.extent = listed.and(Extent::whole_if(unread.is_empty() && reading.read_error.is_none()));
-    }
-    let PartitionReader {
-        groups,
-        read_error,
-        vanished,
-        ..
-    } = reading;
-    PartitionRead {
-        partition,
-        groups,
-        read_error,
-        vanished,
-        remembered,
-    }
-}
-
-impl PartitionReader<'_> {
-    fn depth(&self) -> Depth {
-        if self.shared.sample.full {
-            Depth::Whole
-        } else {
-            Depth::Sample
+            remembered: FolderCache {
+                totals,
+                backlog,
+                deferred,
+                listed,
+                is_listed_whole,
+                stopped,
+                archived,
+                expires,
+                ..FolderCache::default()
+            },
+            backlog: Backlog::default(),
+            is_listed: false,
+            is_listing_cut: false,
+            read_error: None,
+            halt: None,
+            vanished: 0,
+            lots,
+            early_digests: Vec::new(),
+            replaced: HashSet::new(),
         }
     }
 
-    /// A capped listing does not show whether the objects behind a finding are still there, so this asks.
-    /// Adds those that are, and returns those that are gone.
-    async fn look_up_evidence(&mut self, objects: &mut Vec<Object>, known: &FolderCache) -> Vec<Uri> {
-        let mut gone = Vec::new();
-        let listed: HashSet<String> = objects.iter().map(|object| object.uri().to_string()).collect();
-        let outlines = &self.shared.outlines;
-        let is_harmed = |profile: Profile| {
-            self.inspector
-                .inspect(&profile)
-                .symptoms
-                .iter()
-                .any(|symptom| symptom.impact.harms_athena())
-        };
-        let harmed = known
-            .groups
-            .iter()
-            .filter(|group| outlines.unpack(&group.profile).is_some_and(is_harmed));
-        let mut wanted: HashSet<Uri> = harmed
-            .flat_map(|group| group.members.iter().take(4))
-            .map(|member| member.uri(self.folder))
-            .collect();
-        let inside = |uri: &Uri| {
-            uri.bucket == self.folder.bucket && uri.key.starts_with(&self.folder.key) && !uri.key.ends_with('/')
-        };
-        wanted.extend(
-            self.shared
-                .pinned
-                .iter()
-                .map(|address| Uri::typed(address))
-                .filter(inside),
-        );
-        for at in wanted.into_iter().filter(|at| !listed.contains(&at.to_string())) {
-            match self.shared.store.head(&at).await {
-                Ok(object) if object.tier != Tier::Archived => objects.push(object),
-                Ok(_)
-                | Err(Error {
-                    failure: Failure::NotFound,
-                    ..
-                }) => gone.push(at),
-                Err(error) => self.read_error = Some(error),
+    /// Takes what stands of earlier runs' reads.
+    pub(super) fn keep(&mut self, recalled: Recalled) {
+        let fresh = std::mem::replace(&mut self.groups, recalled.groups);
+        self.add_fresh(fresh);
+        self.remembered.digests = recalled.digests;
+        self.remembered.expires |= recalled.expires;
+    }
+
+    /// A deeper read of an object replaces the earlier one.
+    fn add_fresh(&mut self, fresh: Vec<Group>) {
+        let replaced = std::mem::take(&mut self.replaced);
+        if !replaced.is_empty() {
+            for group in self.groups.iter_mut().filter(|group| !group.is_sealed) {
+                group.retain(|member| !replaced.contains(&member.name));
             }
+            self.groups.retain(|group| !group.members.is_empty());
         }
-        gone
-    }
-
-    fn recall(&mut self, known: &FolderCache, objects: &[Object], listed: Option<Extent>, gone: &[Uri]) {
-        if known.groups.is_empty() {
+        if self.groups.is_empty() {
+            self.groups = fresh;
             return;
         }
-        let members = objects.iter().map(|object| Member::of(object, self.folder));
-        let versions: HashMap<Box<str>, u64> = members.map(|member| (member.name, member.version)).collect();
-        let keep = |member: &Member, profile: &Profile| {
-            let deep_enough = !(self.shared.sample.full && profile.is_sample());
-            let is_unchanged = match versions.get(&member.name) {
-                Some(version) => *version == member.version,
-                None => listed != Some(Extent::Whole) && (gone.is_empty() || !gone.contains(&member.uri(self.folder))),
-            };
-            deep_enough && is_unchanged
-        };
-        self.groups = known
-            .groups
-            .iter()
-            .filter_map(|saved| Group::recall(saved, &self.shared.outlines, self.inspector, keep))
-            .collect();
-    }
-
-    fn unread(&self, objects: &[Object]) -> Vec<Object> {
-        let read: HashSet<&str> = self
-            .groups
-            .iter()
-            .flat_map(|group| &group.members)
-            .map(|member| &*member.name)
-            .collect();
-        let is_unread = |object: &&Object| {
-            object.size > 0 && (read.is_empty() || !read.contains(&*Member::of(object, self.folder).name))
-        };
-        objects.iter().filter(is_unread).cloned().collect()
-    }
-
-    fn members(&self) -> usize {
-        self.groups.iter().map(|group| group.members.len()).sum()
-    }
-
-    /// `planned` reads were charged to the quota when the partition was scheduled.
-    async fn read_some(&mut self, unread: &mut Vec<Object>, count: usize, planned: bool) {
-        let mut positions = planner::choose(unread, count);
-        positions.sort_unstable();
-        let mut chosen: Vec<Object> = positions.into_iter().rev().map(|at| unread.swap_remove(at)).collect();
-        chosen.reverse();
-        if !planned {
-            for object in chosen.iter() {
-                charge(&self.shared.quota, self.inspector.spec, object);
-            }
+        for group in fresh {
+            groups::join(&mut self.groups, group);
         }
-        self.read(chosen, self.depth()).await;
     }
 
-    async fn read(&mut self, objects: Vec<Object>, depth: Depth) {
-        let shared = self.shared;
-        let storage = &self.partition.storage;
-        let read = |object| read_current(shared, storage, object, depth);
-        let mut outcomes = stream::iter(objects).map(read).buffered(PARALLEL_READS);
-        while let Some(outcome) = outcomes.next().await {
+    /// A measure of the memory that it holds.
+    pub(super) fn nodes(&self) -> usize {
+        self.groups
+            .iter()
+            .map(|group| group.profile.root.size() + group.members.len() / 4)
+            .sum()
+    }
+
+    pub(super) fn objects_read(&self) -> usize {
+        self.groups.iter().map(|group| group.objects() as usize).sum()
+    }
+
+    fn lot_of(&mut self, shared: &SharedScan, object: &Object) -> Lot {
+        if shared.recall == Recall::Nothing {
+            return Lot::default();
+        }
+        let day = object.modified / DAY;
+        let (number, objects) = self.lots.entry(day).or_default();
+        if *objects >= shared.page() {
+            (*number, *objects) = (number.wrapping_add(1), 0);
+        }
+        *objects += 1;
+        Lot { day, number: *number }
+    }
+
+    /// Plans a whole read of every candidate.
+    pub(super) fn plan_all(&mut self, shared: &SharedScan) {
+        for candidate in &mut self.backlog.candidates {
+            candidate.plan = Some(PlannedRead {
+                depth: shared.depth(),
+                reserved: 0.0,
+                is_firm: true,
+            });
+        }
+    }
+
+    /// Reads the candidates while the listing goes on, and keeps as little of them as it may.
+    pub(super) async fn read_early(&mut self, shared: &SharedScan) {
+        self.plan_all(shared);
+        let mut fresh = std::mem::take(&mut self.groups);
+        self.read_into(shared, &mut fresh).await;
+        if shared.recall == Recall::Digests {
+            let inspector = Inspector::of(&self.partition, &shared.columns);
+            let (digests, gaps) = (&mut self.early_digests, &self.backlog.gaps);
+            Sealer {
+                shared,
+                inspector,
+                digests,
+                gaps,
+                joins_days: false,
+                is_early: true,
+            }
+            .seal(&mut fresh);
+        }
+        self.groups = fresh;
+    }
+
+    /// Reads the candidates that have a plan. One that is only sampled stays a candidate.
+    pub(super) async fn read_planned(&mut self, shared: &SharedScan) {
+        let mut fresh = Vec::new();
+        self.read_into(shared, &mut fresh).await;
+        self.add_fresh(fresh);
+    }
+
+    async fn read_into(&mut self, shared: &SharedScan, fresh: &mut Vec<Group>) {
+        let partition = self.partition.clone();
+        let inspector = Inspector::of(&partition, &shared.columns);
+        let mut planned = self
+            .backlog
+            .candidates
+            .extract_if(.., |own| own.plan.is_some())
+            .collect_vec();
+        planned.sort_by(|a, b| (a.object.modified / DAY, &a.object.key).cmp(&(b.object.modified / DAY, &b.object.key)));
+        // A lot that is added to spans the keys of both passes, and so may come to overlap many others.
+        if planned.len() >= shared.page() {
+            self.lots.values_mut().for_each(|(_, objects)| *objects = shared.page());
+        }
+        let reads = stream::iter(planned).map(|candidate| read_one(shared, &partition, candidate));
+        let mut outcomes = reads.buffered(PARALLEL_READS);
+        while let Some((mut candidate, outcome)) = outcomes.next().await {
+            let depth = candidate.plan.take().expect("chosen for its plan").depth;
             match outcome {
-                Ok((object, profile)) => groups::add(
-                    &mut self.groups,
-                    self.inspector,
-                    Member::of(&object, self.folder),
-                    profile,
-                ),
-                Err(error) if error.failure == Failure::NotFound => self.vanished += 1,
-                Err(error) if error.failure == Failure::Halted => return self.read_error = Some(error),
-                Err(error) => drop(self.read_error.get_or_insert(error)),
-            }
-        }
-    }
-
-    fn suspects(&mut self) -> Vec<usize> {
-        let stats = groups::stats(&mut self.groups, self.inspector);
-        let SharedScan { columns, fruitless, .. } = self.shared;
-        let lacks_values = |at: &usize| {
-            columns.all[*at].is_field && stats[*at].slots > 0 && stats[*at].values == 0 && !stats[*at].explained
-        };
-        (0..stats.len())
-            .filter(lacks_values)
-            .filter(|at| fruitless[*at].load(Relaxed) < MAX_FRUITLESS)
-            .collect()
-    }
-
-    /// A column that looks empty may have its values in other objects, or in the middle of these.
-    async fn follow_up(&mut self, objects: &[Object], unread: &mut Vec<Object>) {
-        let is_partly_read = |reading: &Self| reading.groups.iter().any(|group| group.profile.is_sample());
-        if unread.is_empty() && !is_partly_read(self) {
-            return;
-        }
-        let first = self.suspects();
-        let sample = &self.shared.sample;
-        let most = (sample.objects.get() + sample.follow_up) as usize * weight(self.partition);
-        let mut suspects = first.clone();
-        let mut step = 2;
-        let mut tried = false;
-        while !suspects.is_empty() && self.read_error.is_none() && !unread.is_empty() && self.members() < most {
-            self.read_some(unread, step.min(most - self.members()), false).await;
-            suspects = self.suspects();
-            step *= 2;
-            tried = true;
-        }
-        let mut deepened = self
-            .groups
-            .iter()
-            .filter(|group| !group.profile.sampled)
-            .map(|group| group.members.len())
-            .sum::<usize>();
-        while !suspects.is_empty() && self.read_error.is_none() && deepened < sample.objects.get() as usize {
-            let sampled = self.groups.iter().filter(|group| group.profile.is_sample());
-            let sampled: HashSet<Uri> = sampled
-                .flat_map(|group| &group.members)
-                .map(|member| member.uri(self.folder))
-                .collect();
-            let Some(object) = objects
-                .iter()
-                .find(|object| object.size <= MAX_DEEPENED && sampled.contains(&object.uri()))
-            else {
-                break;
-            };
-            self.shared.quota.charge(Request::S3Get, object.size);
-            self.read(vec![object.clone()], Depth::Whole).await;
-            suspects = self.suspects();
-            deepened += 1;
-            tried = true;
-        }
-        if tried {
-            for at in first.into_iter() {
-                let count = &self.shared.fruitless[at];
-                count.store(
-                    if suspects.contains(&at) {
-                        count.load(Relaxed) + 1
+                Some(Ok(profile)) => {
+                    let member = Member::of(&candidate.object, folder_of(&partition));
+                    if candidate.was_read {
+                        self.replaced.insert(member.name.clone());
+                    }
+                    let lot = self.lot_of(shared, &candidate.object);
+                    let loose = groups::are_many(fresh, lot) || groups::are_many(&self.groups, lot);
+                    let group = groups::join(fresh, Group::of(inspector, member, lot, depth, profile, loose));
+                    if group.wants_deeper_read() {
+                        self.backlog.candidates.push(Candidate {
+                            was_read: true,
+                            ..candidate
+                        });
+                    } else if shared.recall == Recall::Nothing {
+                        group.forget_names();
+                    }
+                }
+                Some(Err(error)) if error.failure == Failure::NotFound => {
+                    self.replaced
+                        .insert(Member::of(&candidate.object, folder_of(&partition)).name);
+                    self.vanished += 1;
+                }
+                Some(Err(error)) => {
+                    let is_planned_for = error.failure == Failure::Halted && shared.mode == ReadMode::Incremental;
+                    if is_planned_for {
+                        &mut self.halt
                     } else {
-                        0
-                    },
-                    Relaxed,
-                );
+                        &mut self.read_error
+                    }
+                    .get_or_insert(error);
+                    self.backlog.leave(&partition, candidate);
+                }
+                None => self.backlog.defer(shared, &partition, candidate),
             }
         }
+    }
+
+    /// Counts what is left unread, once nothing more will be read in this pass.
+    pub(super) fn close_backlog(&mut self, shared: &SharedScan) {
+        for candidate in std::mem::take(&mut self.backlog.candidates) {
+            self.backlog.defer(shared, &self.partition, candidate);
+        }
+        shared.quota.want(self.backlog.demand);
+        let remembered = &mut self.remembered;
+        remembered.backlog += self.backlog.left;
+        remembered.deferred = self
+            .backlog
+            .has_left_new
+            .then_some((shared.now, self.backlog.new_since));
+        remembered.totals.objects = remembered
+            .totals
+            .objects
+            .saturating_sub(self.vanished as u64)
+            .max(remembered.totals.cold);
+        if let Some(stopped) = &mut remembered.stopped {
+            stopped.backlog = remembered.backlog;
+        }
+    }
+
+    /// What the next run is to know of it.
+    pub(super) fn into_cache(mut self, shared: &SharedScan) -> FolderCache {
+        let remembered = &mut self.remembered;
+        // Without a listing, there is no telling where the unread objects lie.
+        let knows_gaps = remembered.backlog == self.backlog.left && (self.is_listed || remembered.totals.cold == 0);
+        let mut sealer = Sealer {
+            shared,
+            inspector: Inspector::of(&self.partition, &shared.columns),
+            digests: &mut remembered.digests,
+            gaps: &self.backlog.gaps,
+            joins_days: !self.partition.values.is_empty() && !remembered.expires,
+            is_early: false,
+        };
+        sealer.adopt(self.early_digests);
+        if shared.recall == Recall::Digests && knows_gaps && remembered.stopped.is_none() {
+            sealer.seal(&mut self.groups);
+            if remembered.totals.objects <= shared.page() as u64 {
+                sealer.forget_names();
+            }
+            remembered
+                .digests
+                .iter_mut()
+                .for_each(|digest| digest.found = Default::default());
+        }
+        let named = self.groups.into_iter().filter(|group| !group.is_sealed);
+        remembered.groups = named.map(|group| group.save(&shared.outlines)).collect();
+        remembered.groups.shrink_to_fit();
+        self.remembered
     }
 }
 
-/// Charges a sampled read to the table's quota.
-pub(crate) fn charge(quota: &TableQuota, spec: &ReadSpec, object: &Object) {
-    let ranges = gluedrift_formats::first_ranges(spec, &object.key, object.size, Depth::Sample);
-    for range in ranges {
-        quota.charge(Request::S3Get, range.end - range.start);
+/// `None` if the money that was set aside for it has gone to reads that cost more than was planned.
+async fn read_one(
+    shared: &SharedScan,
+    partition: &Partition,
+    mut candidate: Candidate,
+) -> (Candidate, Option<Result<Profile>>) {
+    let PlannedRead {
+        depth,
+        reserved,
+        is_firm,
+    } = candidate.plan.expect("chosen for its plan");
+    let storage = &partition.storage;
+    if shared.mode != ReadMode::Incremental {
+        let outcome = read_current(shared, &shared.store, storage, &mut candidate.object, depth).await;
+        return (candidate, Some(outcome));
     }
+    let is_backlog = !candidate.is_new;
+    if !is_firm && !shared.quota.may_read(is_backlog) {
+        shared.quota.reserve(-reserved, is_backlog);
+        return (candidate, None);
+    }
+    let store = shared.store.metered_by(shared.store.meter.branch());
+    let outcome = read_current(shared, &store, storage, &mut candidate.object, depth).await;
+    let cost = shared
+        .tariff(partition, &candidate.object)
+        .cost(store.meter.own_requests(), store.meter.own_bytes());
+    shared.quota.settle(reserved, cost, is_backlog);
+    (candidate, Some(outcome))
 }
 
 /// Reads an object. If it was replaced since it was listed, reads what is there now.
 async fn read_current(
     shared: &SharedScan,
-    storage: &Arc<gluedrift_core::table::Storage>,
-    mut object: Object,
+    store: &Store,
+    storage: &Arc<Storage>,
+    object: &mut Object,
     depth: Depth,
-) -> Result<(Object, Profile)> {
+) -> Result<Profile> {
     let SharedScan {
-        store,
         permits,
         denials,
         first_denial,
@@ -358,15 +346,17 @@ async fn read_current(
     {
         return Err(denial.clone());
     }
-    let mut outcome = reader::read(store, permits, storage, &object, depth).await;
+    // Once a budget has run out, the rest of a long list need not queue for memory to learn so.
+    store.meter.check()?;
+    let mut outcome = reader::read(store, permits, storage, object, depth).await;
     if outcome.as_ref().is_err_and(|error| error.failure == Failure::Changed) {
-        object = store.head(&object.uri()).await?;
-        outcome = reader::read(store, permits, storage, &object, depth).await;
+        *object = store.head(&object.uri()).await?;
+        outcome = reader::read(store, permits, storage, object, depth).await;
     }
     match outcome {
         Ok(profile) => {
             denials.store(0, Relaxed);
-            Ok((object, profile))
+            Ok(profile)
         }
         Err(error) if error.failure == Failure::Halted => Err(error),
         Err(error) => {

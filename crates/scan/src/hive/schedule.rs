@@ -8,22 +8,24 @@ use gluedrift_core::error::Result;
 use gluedrift_core::extent::Extent;
 use gluedrift_core::kinds::{empty_partition, invalid_definition, unreadable_file};
 use gluedrift_core::object::{Example, Object, Tier, Uri, suffix_of};
-use gluedrift_core::placement::{Archived, StrayFolder};
+use gluedrift_core::placement::StrayFolder;
 use gluedrift_core::table::{DefinitionError, Partition, Reach, values_in};
+use gluedrift_core::verdict::ReadMode;
+use gluedrift_formats::Depth;
 use itertools::Itertools;
 
 use super::ScanProgress;
 use super::areas::Places;
+use super::judging::MAX_SUFFIXES;
 use super::listing::Unlisted;
-use super::partition::{self, PartitionListing};
-use super::planner::ReadProgress;
 use super::shared::SharedScan;
+use super::stock::{ListingEnd, PartitionListing};
 use crate::LoadedTable;
-use crate::cache::{FolderCache, Member};
+use crate::cache::FolderCache;
 use crate::listing::{self, Folder, symlink};
-use crate::turns::{ALWAYS_READ, COLD_AFTER, DAY, weight};
+use crate::turns::{ALWAYS_READ, weight};
 
-const MAX_WATCHED: usize = 1000;
+const MAX_WATCHED: usize = 100_000;
 
 impl ScanProgress<'_> {
     pub(super) async fn take(&mut self, mut folder: Folder, places: &Places<'_>) {
@@ -35,7 +37,6 @@ impl ScanProgress<'_> {
             && folder.registered
         {
             // With logs it is neither empty nor known in full, and it must be listed again to see them go.
-            folder.extent = Extent::Sampled;
             self.with_logs.insert(folder.at.key.clone());
             self.watch(&folder.at);
         }
@@ -91,7 +92,7 @@ impl ScanProgress<'_> {
                     .iter()
                     .take_while(|object| object.key.starts_with(partition.prefix()));
                 self.schedule(partition.clone(), own.cloned().collect(), extent).await;
-            } else if quota.is_spent() && self.scheduled >= ALWAYS_READ {
+            } else if !quota.may_list() && self.scheduled >= ALWAYS_READ {
                 self.schedule(partition.clone(), Vec::new(), Extent::Sampled).await;
             } else {
                 // The outer folder's listing did not get to it.
@@ -132,8 +133,8 @@ impl ScanProgress<'_> {
             .map(|object| object.key[at.key.len()..].matches('/').count())
             .max()
             .unwrap_or(0);
-        let (values, reach) = match self.projected(&at) {
-            Some((values, _)) if !self.is_in_scope(&values) => return self.passed_over = Some(values),
+        let (values, reach) = match self.scan.projected(&at) {
+            Some((values, _)) if !self.scan.is_in_scope(&values) => return self.passed_over = Some(values),
             Some((values, Reach::Projected)) => {
                 self.coverage.partitions_seen += 1;
                 return self.schedule(table.partition(values, at), objects, extent).await;
@@ -170,7 +171,7 @@ impl ScanProgress<'_> {
             ..
         } = self.scan.loaded;
         let SharedScan { store, quota, .. } = &*self.scan.shared;
-        let is_all_listed = !is_narrowed && unlisted.iter().all(|(_, ranges)| ranges.is_empty());
+        let is_all_listed = !is_narrowed && unlisted.is_empty();
         let found_any = self.coverage.partitions_seen > 0 || !self.ledger.listing_facts.strays.is_empty();
         if table.projection.is_some() && is_all_listed && !found_any {
             // Athena never lists the table's own location, so the role need not be allowed to.
@@ -186,62 +187,28 @@ impl ScanProgress<'_> {
         }
     }
 
-    fn watch(&mut self, folder: &Uri) {
+    pub(super) fn watch(&mut self, folder: &Uri) {
         self.cache.watched.insert(folder.key.clone());
         if self.cache.watched.len() > MAX_WATCHED {
             self.cache.watched.pop_first();
         }
     }
 
-    /// Notes what the listing itself shows, and leaves the objects that Athena reads.
-    async fn survey(&mut self, partition: &Arc<Partition>, folder: &Uri, objects: &mut Vec<Object>, extent: Extent) {
-        let table = &self.scan.loaded.definition;
-        let reads_restored = table.raw.says("read_restored_glacier_objects", "true");
-        let is_archived =
-            |object: &mut Object| object.tier == Tier::Archived || object.tier == Tier::Restored && !reads_restored;
-        let archived = objects.extract_if(.., is_archived).collect_vec();
-        if let Some(newest) = archived.iter().max_by_key(|object| object.modified) {
-            let among_live = objects.iter().any(|live| live.modified < newest.modified + DAY / 24);
-            let has_live = !objects.is_empty();
-            let partition = partition.clone();
-            let newest = newest.clone();
-            let objects = archived.len() as u64;
-            self.ledger.listing_facts.archived.push(Archived {
-                partition,
-                newest,
-                objects,
-                has_live,
-                among_live,
-            });
-            self.watch(folder);
-        } else if objects.is_empty() && extent.is_whole() {
-            let as_file = folder.with_key(folder.key.trim_end_matches('/'));
-            if partition.values.is_empty()
-                && !as_file.key.is_empty()
-                && self
-                    .scan
-                    .shared
-                    .store
-                    .head(&as_file)
-                    .await
-                    .is_ok_and(|file| file.size > 0)
-            {
-                self.ledger.note(
-                    invalid_definition::symptom(&DefinitionError::LocationIsFile),
-                    None,
-                    None,
-                );
-            } else {
-                self.ledger.listing_facts.empty.push(partition.clone());
-            }
-            self.watch(folder);
-        }
-        let listing_facts = &mut self.ledger.listing_facts;
-        if let Some(first) = objects.first() {
-            if listing_facts.suffixes.len() < 16 && !listing_facts.suffixes.contains(suffix_of(&first.key)) {
-                listing_facts.suffixes.insert(suffix_of(&first.key).into());
-            }
-            listing_facts.live.push(partition.clone());
+    /// A folder with no object may be a mistake in the definition.
+    async fn note_empty(&mut self, partition: &Arc<Partition>, folder: &Uri) {
+        let as_file = folder.with_key(folder.key.trim_end_matches('/'));
+        let store = &self.scan.shared.store;
+        if partition.values.is_empty()
+            && !as_file.key.is_empty()
+            && store.head(&as_file).await.is_ok_and(|file| file.size > 0)
+        {
+            self.ledger.note(
+                invalid_definition::symptom(&DefinitionError::LocationIsFile),
+                None,
+                None,
+            );
+        } else {
+            self.ledger.listing_facts.empty.push(partition.clone());
         }
     }
 
@@ -254,9 +221,14 @@ impl ScanProgress<'_> {
         extent: &mut Extent,
     ) -> Result<()> {
         let SharedScan {
-            store, quota, sample, ..
+            store,
+            quota,
+            sample,
+            mode,
+            ..
         } = &*self.scan.shared;
-        let wants_end = !extent.is_whole() && self.scheduled == 0 && self.scan.timeline.is_none();
+        let wants_end =
+            *mode == ReadMode::Sample && !extent.is_whole() && self.scheduled == 0 && self.scan.timeline.is_none();
         if let Some(last) = objects.last().filter(|_| wants_end).map(|last| last.key.clone()) {
             objects.extend(
                 listing::last_page(store, quota, folder, &last)
@@ -266,12 +238,15 @@ impl ScanProgress<'_> {
             );
         }
         if partition.storage.symlink && !objects.is_empty() {
-            let most = if sample.full {
-                usize::MAX
+            let most = if *mode == ReadMode::Sample {
+                2 * sample.size() * weight(partition)
             } else {
-                2 * sample.objects.get() as usize * weight(partition)
+                usize::MAX
             };
-            let targets = symlink::resolve(store, objects, most).await?;
+            let targets = symlink::resolve(store, quota, objects, most).await?;
+            if !targets.broken.is_empty() {
+                self.watch(folder);
+            }
             for (manifest, line) in targets.broken {
                 let example = Example::at(&manifest);
                 self.ledger
@@ -283,89 +258,71 @@ impl ScanProgress<'_> {
         Ok(())
     }
 
-    /// Takes out the old objects that would be charged for, unless they are known already. Returns how many.
-    fn leave_cold(&self, folder: &Uri, objects: &mut Vec<Object>, known: Option<&FolderCache>) -> u64 {
-        let groups = known.map_or(&[][..], |known| &known.groups);
-        let is_read = |object: &Object| {
-            groups
-                .iter()
-                .any(|group| group.members.contains(&Member::of(object, folder)))
-        };
-        let is_cold = |object: &mut Object| {
-            object.tier == Tier::Cold
-                && object.modified < self.scan.now - COLD_AFTER
-                && !is_read(object)
-                && !self.scan.shared.pinned.contains(&object.uri().to_string())
-        };
-        if self.scan.shared.sample.cold {
-            0
-        } else {
-            objects.extract_if(.., is_cold).count() as u64
-        }
-    }
-
-    /// How many unread objects of a partition this run should read. They are charged to the quota at once, so
-    /// that it runs out in the order in which partitions are scheduled.
-    fn read_count(&self, partition: &Partition, progress: &ReadProgress, extent: Extent) -> usize {
-        let SharedScan { quota, sample, .. } = &*self.scan.shared;
-        if sample.full {
-            return usize::MAX;
-        }
-        if quota.is_spent() && self.scheduled >= ALWAYS_READ {
+    /// How many objects of a partition a sample reads. They are paid for at once, so that the quota runs out in the
+    /// order in which partitions are scheduled.
+    fn sample_size(&self, partition: &Partition, objects: &[Object], known: &FolderCache) -> usize {
+        let shared = &*self.scan.shared;
+        if shared.mode != ReadMode::Sample || shared.quota.is_spent() && self.scheduled >= ALWAYS_READ {
             return 0;
         }
-        let over_time = if self.scan.rotates && quota.is_ample() {
-            sample.objects_over_time
-        } else {
-            0
-        };
-        let [each, over_time] = [sample.objects.get(), over_time].map(|count| count as usize * weight(partition));
-        let count = progress.read_count(each, over_time, extent);
-        if let Ok(spec) = &partition.storage.spec {
-            for object in progress.unread.iter().take(count) {
-                partition::charge(quota, spec, object);
-            }
+        let size = shared.sample.size() * weight(partition);
+        let unread = objects
+            .iter()
+            .filter(|object| object.modified > known.totals.newest && !shared.is_cold(object));
+        for object in unread.take(size) {
+            shared
+                .quota
+                .reserve(shared.price(partition, object, Depth::Sample), false);
         }
-        count
+        size
     }
 
     pub(super) async fn schedule(&mut self, partition: Arc<Partition>, mut objects: Vec<Object>, mut extent: Extent) {
-        if partition.storage.spec.is_err() {
+        let Some(folder) = partition.folder.clone().filter(|_| partition.storage.spec.is_ok()) else {
             return;
-        }
-        let Some(folder) = partition.folder.clone() else { return };
-        let key = (folder.address().into(), partition.storage.fingerprint);
-        // Without the whole listing, a remembered Hudi file cannot be told from one that was replaced.
-        let known = if extent.is_whole() || self.scan.timeline.is_none() {
-            self.scan.cache.folders.get(&key)
-        } else {
-            None
         };
+        let is_hudi = self.scan.timeline.is_some();
+        // Without the whole listing, a remembered Hudi file cannot be told from one that was replaced.
+        let known = self.scan.cache.of(&partition).filter(|_| extent.is_whole() || !is_hudi);
         if let Err(error) = self.fill_in(&partition, &folder, &mut objects, &mut extent).await {
             self.miss(error);
+            self.watch(&folder);
             // What is remembered stands, findings included.
-            if known.is_some() {
-                self.spawn(partition, PartitionListing::UNLISTED, known).await;
+            if let Some(known) = known {
+                self.spawn_unlisted(partition, known).await;
             }
             return;
         }
-        self.survey(&partition, &folder, &mut objects, extent).await;
-        let cold = self.leave_cold(&folder, &mut objects, known.as_deref());
-        self.coverage.objects_cold += cold;
-        self.coverage.objects_seen += cold;
-        extent = extent.and(Extent::whole_if(cold == 0));
-        let read_count = self.read_count(
-            &partition,
-            &ReadProgress::new(&folder, &objects, known.as_deref()),
-            extent,
-        );
+        let has_other_rows = self.with_logs.contains(&folder.key);
+        if objects.is_empty() && extent.is_whole() && !has_other_rows {
+            self.note_empty(&partition, &folder).await;
+        }
+        let suffixes = &mut self.ledger.listing_facts.suffixes;
+        if let Some(first) = objects
+            .iter()
+            .find(|object| object.tier != Tier::Archived)
+            .filter(|_| suffixes.len() < MAX_SUFFIXES)
+        {
+            suffixes.insert(suffix_of(&first.key).into());
+        }
+        let end = match self.scan.shared.mode {
+            _ if extent.is_whole() => ListingEnd::Reached,
+            ReadMode::Sample => ListingEnd::Capped,
+            _ if is_hudi || partition.storage.symlink => ListingEnd::Capped,
+            _ => ListingEnd::Ahead,
+        };
+        let known = known.unwrap_or_default();
+        let sample_size = self.sample_size(&partition, &objects, &known);
+        let rank = self.scheduled;
         self.scheduled += usize::from(!objects.is_empty());
-        self.spawn(
+        self.spawn_listed(
             partition,
             PartitionListing {
                 objects,
-                listed: Some(extent),
-                read_count,
+                end,
+                has_other_rows,
+                rank,
+                sample_size,
             },
             known,
         )

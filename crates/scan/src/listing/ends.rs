@@ -1,27 +1,21 @@
 //! The two ends of one folder. S3 lists only forwards, yet a log's newest objects have its last keys.
 
 use gluedrift_cloud::service::Request;
-use gluedrift_cloud::store::{Listing, Store};
+use gluedrift_cloud::store::Store;
 use gluedrift_core::error::Result;
 use gluedrift_core::extent::Extent;
 use gluedrift_core::object::{Object, Uri};
 
-use super::{TableQuota, after_all, is_read};
+use super::{FolderPages, after_all};
+use crate::allowance::TableQuota;
 
 const MAX_PROBES: usize = 32;
 
 /// The objects that Athena reads on the page after a key, whole if no more of them follow.
 async fn page_after(store: &Store, quota: &TableQuota, folder: &Uri, after: &str) -> Result<(Vec<Object>, Extent)> {
-    quota.charge(Request::S3List, 0);
-    let mut page = store
-        .list(&Listing {
-            start_after: after.into(),
-            ..Listing::of(folder.clone())
-        })
-        .await?;
-    page.objects
-        .retain(|object| is_read(&object.key[folder.key.len()..], object));
-    Ok((page.objects, Extent::whole_if(page.next.is_none())))
+    quota.charge_listing(Request::S3List);
+    let mut pages = FolderPages::after(folder, after);
+    Ok((pages.next(store).await?, Extent::whole_if(pages.is_done)))
 }
 
 /// A folder's first objects, whole if they are all that it has.

@@ -1,7 +1,7 @@
 //! Finds a table's objects, folder by folder, in as few listings as will do.
 
 mod ends;
-mod quota;
+mod pages;
 mod span;
 pub mod symlink;
 mod walk;
@@ -14,7 +14,7 @@ use gluedrift_core::extent::Extent;
 use gluedrift_core::object::{Object, Uri};
 
 pub use self::ends::{first_page, last_page};
-pub use self::quota::{Allowance, TableQuota};
+pub(crate) use self::pages::FolderPages;
 pub use self::walk::{KeyRange, Walk};
 
 /// A prefix at which a listing may be split.
@@ -45,8 +45,8 @@ pub struct Area<'a> {
     pub marks: Vec<Mark<'a>>,
     /// Gives the length of the folder that an unmarked key belongs to. Without it, such keys are passed over.
     pub unmarked: Option<&'a (dyn Fn(&str) -> usize + Sync)>,
-    /// Whether folders need not be listed in this run.
-    pub can_wait: &'a (dyn Fn(&[Mark], &KeyRange) -> bool + Sync),
+    /// The ranges that need no listing in this run, in order.
+    pub resting: Vec<KeyRange>,
 }
 
 impl Area<'_> {

@@ -10,6 +10,7 @@ use gluedrift_core::error::{Error, Result};
 use gluedrift_core::extent::Extent;
 use gluedrift_core::object::Object;
 use gluedrift_core::table::TableFormat;
+use itertools::Itertools;
 
 use super::walk::{KeyRange, Walk};
 use super::{Area, Folder, Mark, after_all, is_hidden_data, is_read};
@@ -35,6 +36,32 @@ pub(crate) struct SpanProgress<'a> {
 }
 
 impl<'a> Span<'a> {
+    /// All that lies under `root` and outside the resting ranges.
+    pub(crate) fn between(marks: Vec<Mark<'a>>, resting: &[KeyRange], root: &str) -> Vec<Self> {
+        let mut marks = marks.into_iter().peekable();
+        let mut spans = Vec::new();
+        let mut after = String::new();
+        for range in resting {
+            let own = marks.peeking_take_while(|mark| *mark.prefix < *range.after).collect();
+            if *range.after > *root {
+                spans.push(Self {
+                    keys: KeyRange {
+                        after,
+                        end: Some(range.after.clone()),
+                    },
+                    marks: own,
+                });
+            }
+            while marks.next_if(|mark| range.contains(&mark.prefix)).is_some() {}
+            after = range.end.clone().unwrap_or_else(|| after_all(root));
+        }
+        spans.push(Self {
+            keys: KeyRange { after, end: None },
+            marks: marks.collect(),
+        });
+        spans
+    }
+
     /// The end of the listing is where new data usually lands.
     pub(crate) fn urgency(&self) -> u64 {
         self.newest().filter(|_| self.keys.end.is_some()).unwrap_or(u64::MAX)
@@ -65,7 +92,7 @@ impl<'a> Span<'a> {
         rest
     }
 
-    /// On an error, gives the keys that were its own too.
+    /// On an error, gives the keys that it did not get to.
     pub(crate) async fn list(self, walk: &Walk<'_>, area: &Area<'a>) -> (SpanProgress<'a>, Option<(Error, KeyRange)>) {
         let listing = Listing {
             start_after: self.keys.after.clone(),
@@ -81,7 +108,8 @@ impl<'a> Span<'a> {
             done: SpanProgress::default(),
         };
         let error = scan.run().await.err();
-        (scan.done, error.map(|error| (error, scan.span.keys)))
+        let failure = error.map(|error| (error, scan.rest()));
+        (scan.done, failure)
     }
 }
 
@@ -129,7 +157,7 @@ impl Scan<'_, '_> {
                 next.keys.after.clone_from(&self.listing.start_after);
                 return Ok(());
             }
-            if self.walk.quota.is_spent() && pages >= MAX_UNFUNDED_PAGES {
+            if pages >= MAX_UNFUNDED_PAGES && !self.walk.quota.may_list() {
                 self.give_up();
                 return Ok(());
             }
@@ -154,7 +182,7 @@ impl Scan<'_, '_> {
 
     /// Returns whether the span goes on after this page.
     async fn take_page(&mut self) -> Result<bool> {
-        self.walk.quota.charge(Request::S3List, 0);
+        self.walk.quota.charge_listing(Request::S3List);
         let page = self.walk.store.list(&self.listing).await?;
         if let Some(last) = page.objects.last() {
             self.listing.start_after.clone_from(&last.key);
@@ -305,13 +333,18 @@ impl Scan<'_, '_> {
         }
     }
 
-    /// Puts what is left back into the queue.
-    fn give_up(&mut self) {
+    /// Gives up the open folder, and returns the keys that lie beyond it.
+    fn rest(&mut self) -> KeyRange {
         self.leave_open_folder();
-        let keys = KeyRange {
+        KeyRange {
             after: self.cursor().into(),
             end: self.span.keys.end.clone(),
-        };
+        }
+    }
+
+    /// Puts what is left back into the queue.
+    fn give_up(&mut self) {
+        let keys = self.rest();
         self.done.rest.push(Span {
             keys,
             marks: std::mem::take(&mut self.span.marks),
@@ -332,7 +365,7 @@ impl Scan<'_, '_> {
         if !is_new || !self.area.has_folders_within(&parent) {
             return Ok(false);
         }
-        self.walk.quota.charge(Request::S3List, 0);
+        self.walk.quota.charge_listing(Request::S3List);
         let listing = Listing {
             by_folder: true,
             ..Listing::of(self.area.root.with_key(&parent))

@@ -1,11 +1,14 @@
 //! Symlink tables: a folder of text files, each naming one object a line.
 
 use futures::{StreamExt, TryStreamExt, stream};
+use gluedrift_cloud::service::Request;
 use gluedrift_cloud::store::Store;
 use gluedrift_core::error::{Failure, Result, optional};
 use gluedrift_core::extent::Extent;
 use gluedrift_core::object::{Object, Uri};
 use itertools::Itertools;
+
+use crate::allowance::TableQuota;
 
 const MAX_MANIFEST: u64 = 32 << 20;
 const PARALLEL: usize = 16;
@@ -19,7 +22,7 @@ pub struct Targets {
 }
 
 /// Looks up at most `most` of the objects that the manifests name, the last ones first.
-pub async fn resolve(store: &Store, manifests: &[Object], most: usize) -> Result<Targets> {
+pub async fn resolve(store: &Store, quota: &TableQuota, manifests: &[Object], most: usize) -> Result<Targets> {
     let mut entries = Vec::new();
     for manifest in manifests.iter().rev().take(most) {
         if manifest.size > MAX_MANIFEST {
@@ -41,6 +44,7 @@ pub async fn resolve(store: &Store, manifests: &[Object], most: usize) -> Result
         let Some(target) = target else {
             return Ok((None, manifest, line));
         };
+        quota.charge_listing(Request::S3Head);
         optional(store.head(&target).await).map(|object| (object, manifest, line))
     };
     let chosen = entries.into_iter().rev().take(most).collect_vec();

@@ -8,10 +8,12 @@ use futures::stream::FuturesUnordered;
 use gluedrift_cloud::store::Store;
 use gluedrift_core::error::{Error, Failure};
 use gluedrift_core::object::Uri;
+use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::Sender;
 
 use super::span::{Span, SpanProgress};
-use super::{Area, Folder, Listed, TableQuota};
+use super::{Area, Folder, Listed};
+use crate::allowance::TableQuota;
 
 const PARALLEL: usize = 8;
 /// Spans that are listed even when the quota is spent.
@@ -22,7 +24,7 @@ const WHILE_NEWER: usize = 48;
 const MAX_WAITING: usize = 50_000;
 
 /// The keys after `after` and before `end`.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct KeyRange {
     pub after: String,
     pub end: Option<String>,
@@ -82,20 +84,21 @@ impl QueuedSpan {
 }
 
 impl Walk<'_> {
-    /// Sends each folder, and returns the ranges that were not listed.
+    /// Sends each folder, and returns the ranges that were due and not listed.
     pub async fn run(&self, mut area: Area<'_>, found: &Sender<Listed>) -> Vec<KeyRange> {
-        let whole = Span {
-            keys: KeyRange::default(),
-            marks: std::mem::take(&mut area.marks).into(),
-        };
+        let mut serials = 1..;
+        let spans = Span::between(std::mem::take(&mut area.marks), &area.resting, &area.root.key);
         let area = &area;
-        let mut queued = Ranked::from([((u64::MAX, 0), whole)]);
+        let mut queued: Ranked<Span> = spans
+            .into_iter()
+            .zip(&mut serials)
+            .map(|(span, n)| ((span.urgency(), n), span))
+            .collect();
         let mut waiting = QueuedSpan::default();
         let mut running = FuturesUnordered::new();
         let mut running_ranks = Vec::new();
         let mut unlisted = Vec::new();
         let mut errors = Vec::<Error>::new();
-        let mut serials = 1..;
         let mut started = 0;
         loop {
             let pending = running_ranks
@@ -105,16 +108,15 @@ impl Walk<'_> {
                 .max();
             let has_next = waiting.has_next(pending);
             // Without funds, each span's result decides whether another is needed.
-            let parallel = if started >= ALWAYS && self.quota.is_spent() {
+            let parallel = if started >= ALWAYS && !self.quota.may_list() {
                 1
             } else {
                 PARALLEL
             };
             if !has_next
                 && running.len() < parallel
-                && let Some((rank, mut span)) = queued.pop_last()
+                && let Some((rank, span)) = queued.pop_last()
             {
-                let can_wait = span.keys.end.is_some() && (area.can_wait)(span.marks.make_contiguous(), &span.keys);
                 let free = if span.newest() > waiting.newest {
                     WHILE_NEWER
                 } else {
@@ -124,7 +126,7 @@ impl Walk<'_> {
                     .pinned
                     .iter()
                     .any(|pin| span.keys.contains(&pin.key) && pin.is_under(&area.root));
-                if can_wait || errors.iter().any(ends_walk) || started >= free && self.quota.is_spent() && !is_pinned {
+                if errors.iter().any(ends_walk) || started >= free && !self.quota.may_list() && !is_pinned {
                     unlisted.push(span.keys);
                 } else {
                     running_ranks.push(rank);

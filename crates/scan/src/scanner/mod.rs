@@ -13,15 +13,17 @@ use gluedrift_cloud::state::State;
 use gluedrift_core::columns::DeclaredColumns;
 use gluedrift_core::object::Object;
 use gluedrift_core::table::TableFormat;
+use gluedrift_core::verdict::ReadMode;
 
 pub use self::outcome::TableOutcome;
 use self::snapshots::SnapshotAudit;
+use crate::allowance::TableQuota;
 use crate::cache::TableCache;
 use crate::hive::HiveScan;
 use crate::hive::names::Names;
-use crate::hive::shared::SharedScan;
-use crate::listing::{Allowance, TableQuota};
+use crate::hive::shared::{Recall, SharedScan};
 use crate::table_formats::hudi::Timeline;
+use crate::turns::QUIET_AFTER;
 use crate::{ListedTable, LoadedTable, Permits, Sample, TableScan};
 
 #[derive(Clone, Copy)]
@@ -34,12 +36,10 @@ pub struct Scanner<'a> {
 }
 
 /// What a run asks of one table's scan.
-pub struct ScanRequest<'a> {
-    pub allowance: &'a Allowance,
+pub struct ScanRequest {
+    pub quota: Arc<TableQuota>,
     /// The objects and folders that open findings rest on. They are always read.
     pub pinned: HashSet<String>,
-    /// Read further objects of partitions that are already known.
-    pub rotates: bool,
     /// Keep each partition's profiles, for a check of a view or a load.
     pub keeps_details: bool,
 }
@@ -55,11 +55,13 @@ pub enum Scanned {
 /// How one pass over a Hive table goes.
 pub struct ScanOptions<'a> {
     pub sample: Sample,
+    pub mode: ReadMode,
     pub quota: Arc<TableQuota>,
     pub cache: &'a TableCache,
     pub pinned: HashSet<String>,
     pub keeps_details: bool,
-    pub rotates: bool,
+    /// Old and healthy objects may shrink to digests, as nothing needs their names.
+    pub makes_digests: bool,
     /// Its profiles are not stored, and its findings are not logged.
     pub is_for_repair: bool,
     /// Read this one object, and list nothing.
@@ -70,12 +72,13 @@ impl<'a> ScanOptions<'a> {
     /// For a pass whose profiles the caller looks into, and whose state is not saved.
     pub fn in_detail(sample: Sample, quota: Arc<TableQuota>, cache: &'a TableCache) -> Self {
         Self {
+            mode: sample.mode(false),
             sample,
             quota,
             cache,
             pinned: HashSet::new(),
             keeps_details: true,
-            rotates: false,
+            makes_digests: false,
             is_for_repair: false,
             only: None,
         }
@@ -84,34 +87,22 @@ impl<'a> ScanOptions<'a> {
 
 impl Scanner<'_> {
     /// Fails only for a state from a newer release.
-    pub async fn scan_table(&self, found: &ListedTable, request: ScanRequest<'_>) -> anyhow::Result<Scanned> {
-        let allowance = request.allowance;
-        let sample = &found.settings.sample;
-        let quota = sample.quota(allowance);
-        let scanned = match TableFormat::of(&found.table) {
+    pub async fn scan_table(&self, found: &ListedTable, request: ScanRequest) -> anyhow::Result<Scanned> {
+        match TableFormat::of(&found.table) {
             Some(format @ (TableFormat::Iceberg | TableFormat::Delta)) => {
-                SnapshotAudit::run(self, found, format, &quota).await
+                SnapshotAudit::run(self, found, format, &request.quota).await
             }
-            Some(TableFormat::Hudi) => self.scan_hudi(found, request, quota.clone()).await,
-            None => self.scan_hive(found, request, quota.clone()).await,
-        };
-        if !sample.full {
-            allowance.give_back(&quota);
+            Some(TableFormat::Hudi) => self.scan_hudi(found, request).await,
+            None => self.scan_hive(found, request).await,
         }
-        scanned
     }
 
-    async fn scan_hive(
-        &self,
-        found: &ListedTable,
-        request: ScanRequest<'_>,
-        quota: Arc<TableQuota>,
-    ) -> anyhow::Result<Scanned> {
+    async fn scan_hive(&self, found: &ListedTable, request: ScanRequest) -> anyhow::Result<Scanned> {
         let loaded = match self.load_as_hive(found).await {
             Ok(loaded) => loaded,
             Err(not_checked) => return Ok(Scanned::NotChecked(self.unchecked(found, not_checked))),
         };
-        let mut scan = self.scan_with_state(&loaded, None, request, quota).await?;
+        let mut scan = self.scan_with_state(found, &loaded, None, request).await?;
         if scan.may_have_metadata {
             self.check_plain(&loaded, &mut scan).await?;
         }
@@ -121,25 +112,38 @@ impl Scanner<'_> {
     /// Builds on what the state remembers of a table, and saves what was learned.
     pub(super) async fn scan_with_state(
         &self,
+        found: &ListedTable,
         loaded: &LoadedTable,
         timeline: Option<&Timeline>,
-        request: ScanRequest<'_>,
-        quota: Arc<TableQuota>,
+        ScanRequest {
+            quota,
+            pinned,
+            keeps_details,
+        }: ScanRequest,
     ) -> anyhow::Result<TableScan> {
         let cache = self.cache(loaded).await?;
+        let (state, sample) = (self.state_for(loaded), &loaded.settings.sample);
         let options = ScanOptions {
-            pinned: request.pinned,
-            keeps_details: request.keeps_details,
-            rotates: request.rotates,
-            ..ScanOptions::in_detail(loaded.settings.sample.clone(), quota, &cache)
+            mode: sample.mode(state.is_some()),
+            pinned,
+            keeps_details,
+            // A view sends objects to its helpers by their names.
+            makes_digests: state.is_some() && found.view.is_none(),
+            ..ScanOptions::in_detail(sample.clone(), quota.clone(), &cache)
         };
         let scan = self.run_hive_scan(loaded, timeline, options).await;
-        if let Some(state) = self.state_for(loaded)
-            && cache.is_superseded_by(&scan.cache)
-        {
-            scan.cache
-                .save(state, &self.connection.name_of(&loaded.definition.raw))
-                .await;
+        let is_kept = match state {
+            Some(state) if cache.is_superseded_by(&scan.cache) => {
+                scan.cache
+                    .save(state, &self.connection.name_of(&loaded.definition.raw))
+                    .await
+            }
+            Some(_) => !cache.is_out_of_reach,
+            None => false,
+        };
+        // A cap on objects holds for the whole run.
+        if !is_kept || sample.objects.is_some() {
+            quota.want_nothing();
         }
         Ok(scan)
     }
@@ -186,8 +190,20 @@ impl Scanner<'_> {
     ) -> TableScan {
         let table = &loaded.definition;
         let columns = DeclaredColumns::new(&table.columns, &table.keys);
+        let store = self.connection.store(loaded.settings.requester_pays);
+        let is_planned = options.mode == ReadMode::Incremental;
+        let newest = options.cache.folders.iter().map(|(_, known)| known.totals.newest).max();
         let shared = SharedScan {
-            store: self.connection.store(loaded.settings.requester_pays),
+            listing_store: if is_planned {
+                store.metered_by(store.meter.with_half())
+            } else {
+                store.clone()
+            },
+            store,
+            mode: options.mode,
+            now: self.now,
+            new_since: newest.filter(|at| *at > 0).unwrap_or(self.now).min(self.now) - QUIET_AFTER,
+            reads_restored: table.raw.says("read_restored_glacier_objects", "true"),
             permits: self.permits.clone(),
             quota: options.quota,
             fruitless: columns.all.iter().map(|_| 0.into()).collect(),
@@ -195,7 +211,11 @@ impl Scanner<'_> {
             sample: options.sample,
             outlines: options.cache.outlines.clone(),
             pinned: options.pinned,
-            remembers: options.keeps_details || self.state.is_some(),
+            recall: match options.makes_digests {
+                true => Recall::Digests,
+                false if options.keeps_details || self.state.is_some() => Recall::Names,
+                false => Recall::Nothing,
+            },
             denials: 0.into(),
             first_denial: Default::default(),
             names: Names::new(options.is_for_repair).into(),
@@ -207,8 +227,7 @@ impl Scanner<'_> {
             shared: shared.into(),
             cache: options.cache,
             keeps_details: options.keeps_details,
-            rotates: options.rotates,
-            now: self.now,
+
             timeline,
             saw_metadata: false.into(),
         };

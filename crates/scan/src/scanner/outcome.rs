@@ -120,6 +120,12 @@ impl Scanner<'_> {
                 "it has merge-on-read log files, whose rows are not checked".into(),
             ));
         }
+        if coverage.objects_read == 0 && coverage.objects_unread > 0 {
+            return Some((
+                Status::Partial,
+                "the allowance ran out before any of its objects was read".into(),
+            ));
+        }
         if coverage.objects_cold > 0 && coverage.objects_read == 0 {
             return Some((Status::Skipped, format!("all of {COLD}")));
         }

@@ -9,11 +9,13 @@ use gluedrift_cloud::store::Store;
 use gluedrift_core::error::Failure;
 use gluedrift_core::object::{Object, Uri};
 use gluedrift_core::table::{MetadataFault, NotChecked};
+use gluedrift_formats::Source;
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, oneshot};
 
 use super::{Result, undecodable};
 use crate::Permits;
 use crate::permits::METADATA_PLACES;
+use crate::reader::blocking_fetch;
 
 const MAX_FILE: u64 = 256 << 20;
 
@@ -61,6 +63,18 @@ impl Fetcher {
         Ok(bytes.into())
     }
 
+    /// For a thread that may block. Its bytes are fetched as they are decoded.
+    pub(crate) async fn stream(&self, at: &Uri, size: u64) -> Source {
+        self.weigh(size).await;
+        let object = Object {
+            bucket: at.bucket.clone(),
+            key: at.key.clone(),
+            size,
+            ..Object::default()
+        };
+        Source::new(size, Vec::new(), Some(blocking_fetch(self.store.clone(), object)))
+    }
+
     /// A file whose size is not known.
     pub async fn whole(&self, at: &Uri) -> Result<(Bytes, Object)> {
         let object = self.store.head(at).await.map_err(|error| unreadable(at, error))?;
@@ -68,7 +82,7 @@ impl Fetcher {
     }
 }
 
-fn unreadable(at: &Uri, error: gluedrift_core::error::Error) -> NotChecked {
+pub(crate) fn unreadable(at: &Uri, error: gluedrift_core::error::Error) -> NotChecked {
     match error.failure {
         Failure::NotFound => NotChecked::Metadata(MetadataFault::Gone, at.clone()),
         Failure::Halted => error.into(),

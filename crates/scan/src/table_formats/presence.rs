@@ -10,7 +10,7 @@ use gluedrift_core::object::{Object, Tier, Uri};
 use itertools::Itertools;
 
 use super::{File, FileRole};
-use crate::listing::TableQuota;
+use crate::allowance::TableQuota;
 
 /// Files that one run of listings covers.
 const RUN: usize = 2500;
@@ -34,8 +34,8 @@ pub(crate) struct Presence<'a> {
     /// The files that are not simply there.
     pub odd: Vec<(&'a File, FileState)>,
     pub read_error: Option<Error>,
-    /// The quota did not cover them all.
-    pub is_sampled: bool,
+    /// The runs of files that the quota did not cover.
+    pub unlisted: usize,
 }
 
 pub(crate) struct PresenceCheck<'a> {
@@ -57,7 +57,7 @@ fn condition(file: &File, object: &Object) -> Option<FileState> {
     match object.tier {
         _ if file.size > 0 && file.size != object.size => Some(FileState::Resized),
         Tier::Archived => Some(FileState::Archived),
-        Tier::Cold => Some(FileState::Cold(object.modified)),
+        Tier::Cold(_) => Some(FileState::Cold(object.modified)),
         Tier::Standard | Tier::Restored => None,
     }
 }
@@ -79,11 +79,11 @@ impl PresenceCheck<'_> {
         runs.rotate_left(first);
         let is_due = |(number, run): &(usize, &[&File])| {
             let is_watched = || run.iter().any(|file| self.watched.contains(&file.path));
-            let is_due = *number == 0 || !self.quota.is_spent() || run[0].role == FileRole::Metadata || is_watched();
+            let is_due = *number == 0 || self.quota.may_list() || run[0].role == FileRole::Metadata || is_watched();
             // Charged in advance, or all runs would start before any had spent the quota.
             (0..run.len().div_ceil(PAGE))
                 .filter(|_| is_due)
-                .for_each(|_| self.quota.charge(Request::S3List, 0));
+                .for_each(|_| self.quota.charge_listing(Request::S3List));
             is_due
         };
         let mut left = runs.len();
@@ -101,8 +101,9 @@ impl PresenceCheck<'_> {
                 Err(error) => drop(presence.read_error.get_or_insert(error)),
             }
         }
+        self.quota.want_pages(left * RUN.div_ceil(PAGE));
         Presence {
-            is_sampled: left > 0,
+            unlisted: left,
             ..presence
         }
     }
@@ -129,7 +130,7 @@ impl PresenceCheck<'_> {
                 listing.token = None;
             }
             if prepaid.next().is_none() {
-                self.quota.charge(Request::S3List, 0);
+                self.quota.charge_listing(Request::S3List);
             }
             let page = self.store.list(&listing).await?;
             if let Some(last) = page.objects.last() {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, FieldRef, Int64Type};
@@ -116,31 +116,33 @@ pub fn look(rows: &Rows, wanted: &[&[&Column]], deleted: &Deleted, depth: Depth)
 fn read(rows: &Rows, paths: &[&[usize]], deleted: &Deleted, depth: Depth) -> Result<Vec<Answer>> {
     let roots = paths.iter().map(|path| path[0]).sorted().dedup().collect_vec();
     let mut counts = vec![0u64; paths.len()];
-    let mut seen = 0;
-    let is_settled = |count: &u64| *count > deleted.others || *count > 0 && deleted.others == u64::MAX;
-    for batch in rows.batches(&roots, depth)? {
-        let batch = batch?;
-        let is_live = |row: &usize| deleted.positions.binary_search(&(seen + *row as u64)).is_err();
-        let live = (0..batch.num_rows()).filter(is_live).collect_vec();
-        for (path, count) in paths.iter().zip(&mut counts) {
-            let valid = validity(batch.column(roots.partition_point(|root| *root < path[0])), &path[1..]);
+    let mut seen = vec![0; roots.len()];
+    let is_settled = |count: u64| count > deleted.others || count > 0 && deleted.others == u64::MAX;
+    rows.read(&roots, depth, |at, values| {
+        let is_live = |row: &usize| deleted.positions.binary_search(&(seen[at] + *row as u64)).is_err();
+        let live = (0..values.len()).filter(is_live).collect_vec();
+        seen[at] += values.len() as u64;
+        let mut wants_more = false;
+        for (path, count) in paths.iter().zip(&mut counts).filter(|(path, _)| path[0] == roots[at]) {
+            let valid = validity(values, &path[1..]);
             *count += live
                 .iter()
                 .filter(|row| valid.as_ref().is_none_or(|valid| valid.is_valid(**row)))
                 .count() as u64;
+            wants_more |= !is_settled(*count);
         }
-        seen += batch.num_rows() as u64;
-        if counts.iter().all(is_settled) {
-            break;
-        }
-    }
-    let answer = |values: u64| match values {
+        wants_more
+    })?;
+    let answer = |(values, path): (u64, &&[usize])| match values {
         0 if rows.is_whole(depth) => Answer::Empty,
         0 => Answer::EmptyInSample,
-        _ if values > deleted.others => Answer::Filled { values, rows: seen },
+        _ if values > deleted.others => Answer::Filled {
+            values,
+            rows: seen[roots.partition_point(|root| *root < path[0])],
+        },
         _ => Answer::Unknown,
     };
-    Ok(counts.into_iter().map(answer).collect())
+    Ok(counts.into_iter().zip(paths).map(answer).collect())
 }
 
 /// The rows that an Iceberg position delete file names, by the address of their data file.
@@ -152,20 +154,30 @@ pub fn positions(rows: &Rows) -> Result<HashMap<String, Vec<u64>>> {
             .context("not a position delete file")
     };
     let roots = [place("file_path")?, place("pos")?];
-    let mut found = HashMap::<String, Vec<u64>>::new();
-    for batch in rows.batches(&roots, Depth::Whole)? {
-        let batch = batch?;
-        let paths = batch.column(0).as_string_opt::<i32>().context("paths are not text")?;
-        let positions = batch
-            .column(1)
-            .as_primitive_opt::<Int64Type>()
-            .context("positions are not numbers")?;
-        for (path, run) in &paths.iter().zip(positions.values()).chunk_by(|(path, _)| *path) {
-            found
-                .entry(path.unwrap_or_default().into())
-                .or_default()
-                .extend(run.map(|(_, row)| *row as u64));
+    // Each path, with the number of rows in a row that have it.
+    let mut runs = Vec::<(String, usize)>::new();
+    let mut positions = Vec::new();
+    rows.read(&roots, Depth::Whole, |at, values| {
+        match (
+            at,
+            values.as_string_opt::<i32>(),
+            values.as_primitive_opt::<Int64Type>(),
+        ) {
+            (0, Some(paths), _) => {
+                let own = paths.iter().dedup_with_count();
+                runs.extend(own.map(|(count, path)| (path.unwrap_or_default().into(), count)));
+            }
+            (1, _, Some(numbers)) => positions.extend(numbers.values().iter().map(|row| *row as u64)),
+            _ => return false,
         }
+        true
+    })?;
+    let paths: usize = runs.iter().map(|(_, count)| count).sum();
+    ensure!(paths == positions.len() && rows.count.is_none_or(|count| count == paths as u64));
+    let mut positions = positions.into_iter();
+    let mut found = HashMap::<String, Vec<u64>>::new();
+    for (path, count) in runs {
+        found.entry(path).or_default().extend(positions.by_ref().take(count));
     }
     Ok(found)
 }

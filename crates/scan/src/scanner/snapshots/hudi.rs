@@ -1,13 +1,10 @@
 //! A Hudi table is audited as a Hive table, on the files that its timeline leaves.
 
-use std::sync::Arc;
-
 use gluedrift_core::object::Uri;
 use gluedrift_core::rules;
 use gluedrift_core::table::TableFormat;
 
 use crate::cache::SnapshotCache;
-use crate::listing::TableQuota;
 use crate::scope::ListedTable;
 use crate::table_formats::hudi::{self, Timeline};
 use crate::table_formats::{self};
@@ -37,12 +34,7 @@ impl Scanner<'_> {
         Ok(timeline)
     }
 
-    pub(crate) async fn scan_hudi(
-        &self,
-        found: &ListedTable,
-        mut request: ScanRequest<'_>,
-        quota: Arc<TableQuota>,
-    ) -> anyhow::Result<Scanned> {
+    pub(crate) async fn scan_hudi(&self, found: &ListedTable, mut request: ScanRequest) -> anyhow::Result<Scanned> {
         let unchecked = |not_checked| Ok(Scanned::NotChecked(self.unchecked(found, not_checked)));
         let loaded = match self.load_as_hive(found).await {
             Ok(loaded) => loaded,
@@ -55,7 +47,7 @@ impl Scanner<'_> {
 
         // A pinned file would be read even after it was replaced.
         request.pinned.clear();
-        let mut scan = self.scan_with_state(&loaded, Some(&timeline), request, quota).await?;
+        let mut scan = self.scan_with_state(found, &loaded, Some(&timeline), request).await?;
         let findings = &mut scan.verdicts.findings;
         findings.retain(|finding| finding.column().is_none_or(|path| !path.starts_with(hudi::OWN_COLUMNS)));
         for finding in findings {

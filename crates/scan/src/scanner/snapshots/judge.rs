@@ -1,9 +1,10 @@
 //! Judges one snapshot: that its files are there, and which columns are empty in which partitions.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use futures::{StreamExt, stream};
+use gluedrift_cloud::service::Request;
 use gluedrift_cloud::store::Store;
 use gluedrift_core::columns::DeclaredColumns;
 use gluedrift_core::error::Error;
@@ -15,14 +16,14 @@ use gluedrift_core::rules::{self, Ledger, TableFindings, TableName};
 use gluedrift_core::table::schema::{fields_of, judged};
 use gluedrift_core::table::{Calendar, Partition, TableFormat};
 use gluedrift_core::types::Field;
-use gluedrift_formats::Depth;
+use gluedrift_core::verdict::ReadMode;
 use itertools::Itertools;
 
 use super::naming::Naming;
 use super::partition::{SnapshotPartition, overruled};
 use super::probe::Prober;
+use crate::allowance::{Cost, Demand, TableQuota};
 use crate::cache::Probed;
-use crate::listing::TableQuota;
 use crate::table_formats::presence::{FileState, Presence, PresenceCheck};
 use crate::table_formats::tally::{LivePartition, NullCounter, Partitioned};
 use crate::table_formats::{File, Snapshot};
@@ -40,9 +41,11 @@ pub(crate) struct SnapshotScan<'a> {
     pub permits: &'a Permits,
     pub quota: &'a TableQuota,
     pub sample: &'a Sample,
+    pub mode: ReadMode,
     pub calendar: Calendar,
     /// From earlier runs.
     pub probed: &'a BTreeMap<u64, Probed>,
+    pub empty_files: &'a BTreeMap<u64, u64>,
 }
 
 pub(crate) struct SnapshotResult {
@@ -52,6 +55,8 @@ pub(crate) struct SnapshotResult {
     pub probed: BTreeMap<u64, Probed>,
     pub lost: BTreeSet<Box<str>>,
     pub is_settled: bool,
+    /// Those that this run found.
+    pub empty_files: Vec<(u64, u64)>,
 }
 
 /// The ledger's paths, and each one's place among the judged columns.
@@ -123,16 +128,10 @@ impl<'a> SnapshotScan<'a> {
         let Presence {
             odd,
             mut read_error,
-            is_sampled,
+            unlisted,
         } = presence.unwrap_or_default();
         let lost = self.note_lost(&mut ledger, groups, &partitions, &odd);
         let (closed, cold) = self.closed_and_cold(&odd);
-        let Sample {
-            full,
-            objects,
-            follow_up,
-            ..
-        } = *self.sample;
         let prober = &Prober {
             store: self.store,
             permits: self.permits,
@@ -140,12 +139,10 @@ impl<'a> SnapshotScan<'a> {
             root: &root,
             columns: self.snapshot.columns.clone().into(),
             counter: &counter,
-            depth: if full { Depth::Whole } else { Depth::Sample },
-            most: if full {
-                usize::MAX
-            } else {
-                (objects.get() + follow_up) as usize
-            },
+            sample: self.sample,
+            mode: self.mode,
+            known_empty: self.empty_files,
+            found_empty: Mutex::default(),
             closed: &closed,
         };
         let examine = |(rank, &(_, at)): (usize, &(Arc<Partition>, usize))| {
@@ -160,9 +157,12 @@ impl<'a> SnapshotScan<'a> {
         let mut examined = stream::iter(oldest_first.iter().rev().enumerate())
             .map(examine)
             .buffered(PARALLEL_PROBES);
-        let mut coverage = Coverage::default();
+        let mut coverage = Coverage {
+            partitions_unlisted: unlisted as u64,
+            ..Coverage::default()
+        };
         let mut probed = BTreeMap::new();
-        let mut is_settled = !is_sampled;
+        let mut is_settled = unlisted == 0;
         let overruled = overruled(partitioned, &counter);
         while let Some((at, own)) = examined.next().await {
             let files = &groups[at].data;
@@ -184,14 +184,23 @@ impl<'a> SnapshotScan<'a> {
             }
             // What a lost or cold file kept from being known is tried again.
             let is_final = !own.is_waiting && (!own.is_sampled() || count_among(&closed) == 0);
-            is_settled &= is_final;
+            is_settled &= is_final && (self.mode == ReadMode::Sample || !own.is_sampled());
             match own.probed {
                 Some(Ok(found)) if is_final => probed.extend([found]),
                 Some(Err(error)) => drop(read_error.get_or_insert(error)),
                 _ => {}
             }
         }
+        if self.mode == ReadMode::Incremental {
+            let wide = coverage.objects_unread as f64 * self.quota.weigh(Cost::of(Request::S3Get));
+            self.quota.want(Demand {
+                wide,
+                ..Demand::default()
+            });
+        }
+        let empty_files = std::mem::take(&mut *prober.found_empty.lock().unwrap());
         SnapshotResult {
+            empty_files,
             verdicts: ledger.finish(),
             is_settled: is_settled && read_error.is_none(),
             coverage,

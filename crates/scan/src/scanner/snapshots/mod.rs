@@ -37,9 +37,9 @@ impl Scanner<'_> {
         SnapshotCache::load(state, &self.connection.name_of(table), fetcher).await
     }
 
-    async fn remember(&self, table: &Table, cache: &SnapshotCache) {
-        if let Some(state) = self.state {
-            cache.save(state, &self.connection.name_of(table)).await;
-        }
+    /// Returns whether it was saved.
+    async fn remember(&self, table: &Table, cache: &SnapshotCache) -> bool {
+        let Some(state) = self.state else { return false };
+        cache.save(state, &self.connection.name_of(table)).await
     }
 }

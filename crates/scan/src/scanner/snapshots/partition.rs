@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use gluedrift_core::columns::ColumnStats;
 use gluedrift_core::error::Error;
 use gluedrift_core::table::schema::Judged;
-use gluedrift_formats::Depth;
+use gluedrift_core::verdict::ReadMode;
 use itertools::Itertools;
 
 use super::probe::{Prober, fingerprint};
@@ -46,10 +46,9 @@ impl SnapshotPartition {
             };
         }
         let key = fingerprint(group, prober.counter.judged, &open);
-        let probed = match known
-            .get(&key)
-            .filter(|known| !known.is_sampled || prober.depth == Depth::Sample)
-        {
+        let known = known.get(&key);
+        let is_enough = |known: &&Probed| !known.is_sampled || prober.mode == ReadMode::Sample || !may_open;
+        let probed = match known.filter(is_enough) {
             Some(known) => Some(Ok((key, known.clone()))),
             None if may_open => Some(
                 prober
@@ -79,14 +78,24 @@ impl SnapshotPartition {
 
     /// `cold` is how many of its files would be charged for.
     pub(crate) fn coverage(&self, group: &LivePartition, cold: usize) -> Coverage {
+        let is_known = !self.is_waiting && self.probed.as_ref().is_none_or(Result::is_ok);
+        let objects_seen = group.data.len() as u64;
+        let objects_read = self.probe().map_or(0, |probed| probed.files_read);
+        let objects_cold = if self.is_sampled() { cold as u64 } else { 0 };
+        let is_open = !is_known || self.is_sampled();
         Coverage {
             partitions_seen: 1,
-            partitions_read: u64::from(!self.is_waiting && self.probed.as_ref().is_none_or(Result::is_ok)),
-            objects_seen: group.data.len() as u64,
-            objects_read: self.probe().map_or(0, |probed| probed.files_read),
-            objects_cold: if self.is_sampled() { cold as u64 } else { 0 },
+            partitions_read: u64::from(is_known),
+            objects_seen,
+            objects_read,
+            objects_unread: if is_open {
+                objects_seen.saturating_sub(objects_read + objects_cold)
+            } else {
+                0
+            },
+            objects_cold,
             bytes_seen: group.data.iter().map(|file| file.size).sum(),
-            bytes_read: 0,
+            ..Coverage::default()
         }
     }
 

@@ -2,9 +2,8 @@
 
 use std::collections::HashSet;
 
-use gluedrift_cloud::store::{Listing, Store};
+use gluedrift_cloud::store::Store;
 use gluedrift_core::engines::PlainRead;
-use gluedrift_core::engines::athena::hidden_folder;
 use gluedrift_core::error::{Failure, Result};
 use gluedrift_core::extent::Extent;
 use gluedrift_core::kinds::format_mismatch;
@@ -13,7 +12,7 @@ use gluedrift_core::rules::{self, Ledger};
 use gluedrift_core::table::{NotChecked, TableFormat};
 
 use crate::cache::SnapshotCache;
-use crate::listing::{after_all, is_read};
+use crate::listing::FolderPages;
 use crate::table_formats::{self, discover, hudi, path_of};
 use crate::turns::DAY;
 use crate::{LoadedTable, Scanner, TableScan};
@@ -44,26 +43,17 @@ async fn read_by_athena(store: &Store, loaded: &LoadedTable) -> Result<(Vec<Obje
             .match_indices('/')
             .map(|(at, _)| &object.key[..=at])
             .chain([""]);
-        is_read(&object.key[table.root.key.len()..], object)
-            && (table.projection.is_some() || above.any(|folder| folders.contains(folder)))
+        table.projection.is_some() || above.any(|folder| folders.contains(folder))
     };
-    let mut listing = Listing::of(table.root.clone());
+    let mut pages = FolderPages::after(&table.root, "");
     let mut objects = Vec::new();
     for _ in 0..MAX_PAGES {
-        let page = store.list(&listing).await?;
-        let last = page.objects.last().map_or("", |last| &last.key);
-        let root = table.root.key.len();
-        let is_done = page.next.is_none();
-        match last.get(root..).and_then(hidden_folder) {
-            Some(length) => (listing.start_after, listing.token) = (after_all(&last[..root + length]), None),
-            None => listing.token = page.next,
-        }
-        objects.extend(page.objects.into_iter().filter(is_reached));
-        if is_done {
-            return Ok((objects, true));
+        objects.extend(pages.next(store).await?.into_iter().filter(is_reached));
+        if pages.is_done {
+            break;
         }
     }
-    Ok((objects, false))
+    Ok((objects, pages.is_done))
 }
 
 impl Scanner<'_> {

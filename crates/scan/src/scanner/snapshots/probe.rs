@@ -1,25 +1,26 @@
 //! Opens as few of a partition's files as it takes to settle what their counts left open.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use gluedrift_cloud::service::Request;
 use gluedrift_cloud::store::Store;
 use gluedrift_core::error::{Failure, Result};
 use gluedrift_core::object::{Object, Uri};
 use gluedrift_core::table::schema::{Column, Judged, judged};
+use gluedrift_core::verdict::ReadMode;
 use gluedrift_formats::rows::{FileFormat, Rows};
-use gluedrift_formats::{Depth, Interruption, Source};
+use gluedrift_formats::{Depth, Source};
 use itertools::Itertools;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
+use crate::allowance::TableQuota;
 use crate::cache::Probed;
-use crate::listing::TableQuota;
+use crate::reader::Decoding;
 use crate::table_formats::probe::{self, Answer, Deleted};
 use crate::table_formats::tally::{Deletes, LivePartition, NullCounter};
 use crate::table_formats::{File, FileRole, locate, path_of};
-use crate::{Permits, reader};
+use crate::{Permits, Sample};
 
 /// Beyond so many position delete files or rows in a partition, only their number is used.
 const MAX_DELETE_FILES: usize = 64;
@@ -34,11 +35,21 @@ pub(crate) struct Prober<'a> {
     pub root: &'a Uri,
     pub columns: Arc<[Column]>,
     pub counter: &'a NullCounter<'a>,
-    pub depth: Depth,
-    /// The most data files to open in one partition.
-    pub most: usize,
+    pub sample: &'a Sample,
+    pub mode: ReadMode,
+    /// Files that had no values in the columns that were wanted of them, as the cache keeps them.
+    pub known_empty: &'a BTreeMap<u64, u64>,
+    pub found_empty: Mutex<Vec<(u64, u64)>>,
     /// The paths of files that are gone, or that cost too much to read.
     pub closed: &'a HashSet<&'a str>,
+}
+
+fn hash_columns(judged: &[Judged], places: impl Iterator<Item = usize>) -> u64 {
+    let mut hasher = Xxh3::new();
+    for column in places.flat_map(|at| &judged[at].chain) {
+        (column.id, &column.stored_names).hash(&mut hasher);
+    }
+    hasher.finish()
 }
 
 /// Changes whenever a remembered probe no longer holds.
@@ -49,9 +60,7 @@ pub(crate) fn fingerprint(group: &LivePartition, judged: &[Judged], open: &[usiz
         .map(|file| xxh3_64(file.path.as_bytes()) ^ file.rows.unwrap_or(0))
         .fold(0, u64::wrapping_add)
         .hash(&mut hasher);
-    for column in open.iter().flat_map(|at| &judged[*at].chain) {
-        (column.id, &column.stored_names).hash(&mut hasher);
-    }
+    hash_columns(judged, open.iter().copied()).hash(&mut hasher);
     hasher.finish()
 }
 
@@ -60,7 +69,7 @@ impl Prober<'_> {
         &self,
         file: &File,
         format: FileFormat,
-        work: impl FnOnce(&Rows) -> anyhow::Result<T> + Send + 'static,
+        work: impl Fn(&Rows) -> anyhow::Result<T> + Send + Sync + 'static,
     ) -> Result<T> {
         let at = file.uri(self.root);
         let object = Object {
@@ -69,25 +78,34 @@ impl Prober<'_> {
             size: file.size,
             ..Object::default()
         };
-        let store = self.store.clone();
-        let _stream = self.permits.stream(self.columns.len()).await;
-        let source = Source::new(file.size, Vec::new(), Some(reader::blocking_fetch(store, object)));
-        let decode = move || {
-            (
-                gluedrift_formats::guarded(|| work(&Rows::open(&source, format)?)),
-                source.interruption(),
-            )
+        let store = &self.store.metered_by(self.store.meter.branch());
+        let decode = move |source: &Source| {
+            let found = gluedrift_formats::guarded(|| work(&Rows::open(source, format)?));
+            source.interruption().map_or(Ok(found), Err)
         };
-        self.quota.charge(Request::S3Get, file.size.min(1 << 20));
-        match tokio::task::spawn_blocking(decode)
-            .await
-            .map_err(|error| Failure::Halted.because(error.to_string()))?
-        {
-            (_, Some(Interruption::Failed(error))) if error.failure == Failure::Halted => Err(error),
-            (_, Some(Interruption::Failed(error))) => Err(error.reworded(format!("cannot read {at}: {error}"))),
-            (Some(Ok(found)), _) => Ok(found),
-            _ => Err(Failure::Invalid.because(format!("{at} is damaged, or passes a limit"))),
+        let decoding = Decoding {
+            store,
+            permits: self.permits,
+            object: &object,
+            held: Vec::new(),
+            columns: self.columns.len(),
+        };
+        let outcome = decoding.run(decode).await;
+        let tariff = self.sample.tariff(self.mode, store, None, &object);
+        self.quota
+            .charge(tariff.cost(store.meter.own_requests(), store.meter.own_bytes()));
+        match outcome {
+            Ok(Some(Ok(found))) => Ok(found),
+            Ok(_) => Err(Failure::Invalid.because(format!("{at} is damaged, or passes a limit"))),
+            Err(error) if error.failure == Failure::Halted => Err(error),
+            Err(error) => Err(error.reworded(format!("cannot read {at}: {error}"))),
         }
+    }
+
+    /// Whether no further file of a partition is opened, after so many.
+    fn has_had_enough(&self, opened: usize) -> bool {
+        let is_past_sample = opened >= self.sample.size() + self.sample.follow_up as usize;
+        is_past_sample && (self.mode == ReadMode::Sample || self.quota.is_spent())
     }
 
     /// `None` if they are too many, or not all there.
@@ -135,6 +153,7 @@ impl Prober<'_> {
             is_sampled: false,
         };
         let mut positions = None;
+        let mut opened = 0;
         for file in &group.data {
             let (FileRole::Data { format, .. }, counts) = (&file.role, self.counter.counts(file)) else {
                 continue;
@@ -145,7 +164,15 @@ impl Prober<'_> {
             if wanted.is_empty() && probed.rows > 0 {
                 continue;
             }
-            let is_past_sample = probed.files_read >= self.most as u64;
+            let as_empty = (
+                xxh3_64(file.path.as_bytes()),
+                hash_columns(self.counter.judged, wanted.iter().map(|at| open[*at])),
+            );
+            if probed.rows > 0 && self.known_empty.get(&as_empty.0) == Some(&as_empty.1) {
+                probed.files_read += 1;
+                continue;
+            }
+            let is_past_sample = self.has_had_enough(opened);
             if is_past_sample || self.closed.contains(&*file.path) {
                 probed.is_sampled = true;
                 for at in wanted {
@@ -191,6 +218,11 @@ impl Prober<'_> {
                 let (answers, rows) = self
                     .look(file, *format, wanted.iter().map(|at| open[*at]).collect(), deleted)
                     .await?;
+                // A file never changes, so what it lacks with no row deleted, it lacks for good.
+                if gone == 0 && answers.iter().all(|answer| *answer == Answer::Empty) {
+                    self.found_empty.lock().unwrap().push(as_empty);
+                }
+                opened += 1;
                 for (at, answer) in wanted.iter().zip(answers) {
                     probed.answers[*at] = probed.answers[*at].max(answer);
                 }
@@ -212,7 +244,11 @@ impl Prober<'_> {
         deleted: Deleted,
     ) -> Result<(Vec<Answer>, Option<u64>)> {
         let columns = self.columns.clone();
-        let depth = self.depth;
+        let depth = if self.mode == ReadMode::Sample {
+            Depth::Sample
+        } else {
+            Depth::Whole
+        };
         let work = move |rows: &Rows| {
             let judged = judged(&columns);
             let chains = wanted.iter().map(|at| judged[*at].chain.as_slice()).collect_vec();

@@ -7,17 +7,18 @@ use gluedrift_core::object::Uri;
 use gluedrift_core::rules;
 use gluedrift_core::table::{DefinitionError, MetadataFault, NotChecked, TableFormat};
 use gluedrift_core::verdict::Status;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::judge::{SnapshotResult, SnapshotScan};
 use super::naming;
+use crate::allowance::TableQuota;
 use crate::cache::SnapshotCache;
-use crate::listing::TableQuota;
 use crate::scanner::outcome::COLD;
 use crate::scope::ListedTable;
 use crate::table_formats::presence::{FileState, Presence};
 use crate::table_formats::tally::Partitioned;
 use crate::table_formats::{self, Fetcher, FileRole, Opened};
-use crate::turns::{DAY, TURNS, has_gone_quiet};
+use crate::turns::{has_gone_quiet, is_overdue};
 use crate::{Scanned, Scanner, TableOutcome};
 
 pub(crate) struct SnapshotAudit<'a> {
@@ -74,8 +75,8 @@ impl<'a> SnapshotAudit<'a> {
             }
         };
         scanner.mind_lake_formation(found, None, &mut outcome).await;
-        if audit.must_save {
-            scanner.remember(&found.table, &audit.cache).await;
+        if audit.must_save && !scanner.remember(&found.table, &audit.cache).await {
+            quota.want_nothing();
         }
         outcome.coverage.bytes_read = audit.fetcher.store.meter.own_bytes();
         Ok(if is_judged {
@@ -141,7 +142,7 @@ impl<'a> SnapshotAudit<'a> {
             ..
         } = self;
         let is_quiet = is_old && !must_save && cache.is_settled && cache.lost.is_empty();
-        !is_quiet || found.settings.sample.full || scanner.now / DAY >= cache.listed / DAY + TURNS as i64
+        !is_quiet || found.settings.sample.full || is_overdue(cache.listed, scanner.now)
     }
 
     async fn look(&mut self, table: &Table) -> Result<Look, NotChecked> {
@@ -167,7 +168,9 @@ impl<'a> SnapshotAudit<'a> {
             quota: self.quota,
             sample: &self.found.settings.sample,
             calendar: self.scanner.calendar(&self.found.settings),
+            mode: self.found.settings.sample.mode(self.scanner.state.is_some()),
             probed: &self.cache.probed,
+            empty_files: &self.cache.empty_files,
         };
         let is_old = has_gone_quiet(snapshot.committed, self.scanner.now);
         let presence = if self.is_listing_due(is_old) {
@@ -215,6 +218,7 @@ impl<'a> SnapshotAudit<'a> {
             mut probed,
             mut lost,
             mut is_settled,
+            empty_files,
         } = judgement;
         let Self {
             scanner,
@@ -229,6 +233,18 @@ impl<'a> SnapshotAudit<'a> {
             is_settled = false;
         }
         *must_save |= (&probed, &lost, is_settled) != (&cache.probed, &cache.lost, cache.is_settled);
+        let live = cache
+            .snapshot
+            .iter()
+            .flat_map(|own| own.files())
+            .map(|file| xxh3_64(file.path.as_bytes()));
+        *must_save |= !empty_files.is_empty();
+        cache.empty_files.extend(empty_files);
+        if !cache.empty_files.is_empty() {
+            cache.empty_files = live
+                .filter_map(|path| Some((path, *cache.empty_files.get(&path)?)))
+                .collect();
+        }
         cache.probed = probed;
         cache.lost = lost;
         cache.is_settled = is_settled;

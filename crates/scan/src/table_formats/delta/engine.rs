@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock, Mutex};
 
 use arrow::json::ReaderBuilder;
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use delta_kernel::engine::arrow_conversion::TryFromArrow;
 use delta_kernel::engine::arrow_expression::ArrowEvaluationHandler;
 use delta_kernel::engine::{arrow_utils, reader_options};
@@ -19,12 +19,15 @@ use delta_kernel::{
 use futures::{StreamExt, TryStreamExt, stream};
 use gluedrift_cloud::store::Listing;
 use gluedrift_core::object::{Object, Uri};
+use gluedrift_core::profile::Fault;
 use gluedrift_core::table::{MetadataFault, NotChecked, unescape};
+use gluedrift_formats::{Interruption, Source};
 use itertools::Itertools;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use tokio::runtime::Handle;
 use url::Url;
 
+use crate::table_formats::fetch::unreadable;
 use crate::table_formats::{Fetcher, Result, locate};
 
 /// The kernel sees every table at this address, so that no bucket or key need survive being a URL.
@@ -39,13 +42,26 @@ const MAX_KEPT: usize = 16 << 20;
 /// What the kernel's reads came to.
 #[derive(Default)]
 pub(crate) struct SeenFiles {
-    /// The first failure. The kernel's own error then only echoes it.
-    pub not_checked: Option<NotChecked>,
+    not_checked: Option<NotChecked>,
     pub listed: BTreeMap<String, Object>,
     /// By key, the size of each file that was read.
     pub read: BTreeMap<String, u64>,
+    streamed: Vec<(Uri, Source)>,
     kept: BTreeMap<String, Bytes>,
     kept_bytes: usize,
+}
+
+impl SeenFiles {
+    /// The failure that the kernel's own error only echoes, if there was one.
+    pub(crate) fn take_failure(&mut self) -> Option<NotChecked> {
+        let of_stream = |(at, source): &(Uri, Source)| match source.interruption()? {
+            Interruption::Failed(error) => Some(unreadable(at, error)),
+            Interruption::NeedsMore | Interruption::NeedsMemory(_) => None,
+        };
+        self.not_checked
+            .take()
+            .or_else(|| self.streamed.iter().find_map(of_stream))
+    }
 }
 
 #[derive(Clone)]
@@ -54,6 +70,15 @@ pub(crate) struct StoreEngine {
     pub root: Uri,
     runtime: Handle,
     pub seen: Arc<Mutex<SeenFiles>>,
+}
+
+fn damaged(fault: Fault) -> Error {
+    Error::generic(format!("{fault:?}"))
+}
+
+fn footer_of(source: &Source) -> DeltaResult<ArrowReaderMetadata> {
+    let (metadata, _) = gluedrift_formats::parquet::footer(source).map_err(damaged)?;
+    Ok(ArrowReaderMetadata::try_new(metadata.into(), reader_options())?)
 }
 
 fn refused<T>() -> DeltaResult<T> {
@@ -84,7 +109,8 @@ impl StoreEngine {
         })
     }
 
-    async fn fetch(&self, file: &FileMeta) -> Result<Bytes> {
+    /// A small file is fetched at once, and a large one as it is decoded.
+    async fn fetch(&self, file: &FileMeta) -> Result<Source> {
         let at = self.place(&file.location)?;
         if !at.is_under(&self.root) {
             return Err(NotChecked::Skipped(
@@ -92,7 +118,13 @@ impl StoreEngine {
             ));
         }
         if let Some(kept) = self.seen.lock().unwrap().kept.get(&at.key) {
-            return Ok(kept.clone());
+            return Ok(Source::whole(kept.clone()));
+        }
+        if file.size > PARALLEL_BYTES {
+            self.seen.lock().unwrap().read.insert(at.key.clone(), file.size);
+            let source = self.fetcher.stream(&at, file.size).await;
+            self.seen.lock().unwrap().streamed.push((at, source.clone()));
+            return Ok(source);
         }
         let bytes = match file.size {
             0 => self.fetcher.whole(&at).await?.0,
@@ -104,14 +136,14 @@ impl StoreEngine {
             seen.kept_bytes += bytes.len();
             seen.kept.insert(at.key, bytes.clone());
         }
-        Ok(bytes)
+        Ok(Source::whole(bytes))
     }
 
     /// The files' batches in order.
     fn batches<I>(
         &self,
         files: &[FileMeta],
-        decode: impl Fn(Bytes, String) -> DeltaResult<I> + Send + 'static,
+        decode: impl Fn(Source, String) -> DeltaResult<I> + Send + 'static,
     ) -> FileDataReadResultIterator
     where
         I: Iterator<Item = DeltaResult<Box<dyn EngineData>>> + Send + 'static,
@@ -134,8 +166,8 @@ impl StoreEngine {
                 .try_collect::<Vec<_>>();
             engine.block_on(all).map(|all| all.into_iter().zip(group))
         };
-        let decode = move |fetched: DeltaResult<(Bytes, FileMeta)>| {
-            fetched.and_then(|(bytes, file)| decode(bytes, file.location.into()))
+        let decode = move |fetched: DeltaResult<(Source, FileMeta)>| {
+            fetched.and_then(|(source, file)| decode(source, file.location.into()))
         };
         Box::new(
             groups
@@ -249,10 +281,10 @@ impl JsonHandler for StoreEngine {
     ) -> DeltaResult<FileDataReadResultIterator> {
         let arrow = Arc::new(arrow_utils::json_arrow_schema(&schema)?);
         let order = Arc::new(arrow_utils::build_json_reorder_indices(&schema)?);
-        Ok(self.batches(files, move |bytes, location| {
+        Ok(self.batches(files, move |source, location| {
             let reader = ReaderBuilder::new(arrow.clone()).with_coerce_primitive(true);
             let order = order.clone();
-            let batches = reader.build(bytes.reader())?;
+            let batches = reader.build(source.stream(0..source.size))?;
             Ok(batches.map(move |batch| Ok(Box::new(arrow_utils::fixup_json_read(batch?, &order, &location)?) as _)))
         }))
     }
@@ -269,14 +301,14 @@ impl ParquetHandler for StoreEngine {
         schema: SchemaRef,
         _: Option<PredicateRef>,
     ) -> DeltaResult<FileDataReadResultIterator> {
-        Ok(self.batches(files, move |bytes, location| {
-            let metadata = ArrowReaderMetadata::load(&bytes, reader_options())?;
+        Ok(self.batches(files, move |source, location| {
+            let metadata = footer_of(&source)?;
             let schema = schema.clone();
             let (order, mask) = arrow_utils::parquet_read_plan(&schema, &metadata)?;
-            let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(bytes, metadata);
-            let batches = reader
-                .with_projection(mask.unwrap_or_else(parquet::arrow::ProjectionMask::all))
-                .build()?;
+            let mask = mask.unwrap_or_else(parquet::arrow::ProjectionMask::all);
+            let groups = (0..metadata.metadata().num_row_groups())
+                .map(move |group| gluedrift_formats::parquet::batches(&source, &metadata, group, mask.clone()));
+            let batches = groups.flatten_ok().map(|batch| batch.flatten().map_err(damaged));
             Ok(batches.map(move |batch| {
                 Ok(Box::new(arrow_utils::fixup_parquet_read(
                     batch?,
@@ -290,7 +322,7 @@ impl ParquetHandler for StoreEngine {
     }
 
     fn read_parquet_footer(&self, file: &FileMeta) -> DeltaResult<ParquetFooter> {
-        let metadata = ArrowReaderMetadata::load(&self.block_on(self.fetch(file))?, reader_options())?;
+        let metadata = footer_of(&self.block_on(self.fetch(file))?)?;
         Ok(ParquetFooter {
             schema: Arc::new(StructType::try_from_arrow(metadata.schema().as_ref())?),
         })

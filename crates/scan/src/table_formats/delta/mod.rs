@@ -57,7 +57,7 @@ impl StoreEngine {
         let mut seen = self.seen.lock().unwrap();
         let log = self.root.join(LOG);
         let first = commit_at(&self.root, 0);
-        match (seen.not_checked.take(), error) {
+        match (seen.take_failure(), error) {
             (Some(not_checked), _) => not_checked,
             (_, Error::Backtraced { source, .. }) => {
                 drop(seen);
@@ -119,7 +119,7 @@ async fn first_columns(fetcher: &Fetcher, root: &Uri) -> Result<Option<Vec<Colum
             .build(engine)
         {
             Ok(first) => Ok(Some(schema::as_original(schema::columns(&first, None)))),
-            Err(_) => engine.seen.lock().unwrap().not_checked.take().map_or(Ok(None), Err),
+            Err(_) => engine.seen.lock().unwrap().take_failure().map_or(Ok(None), Err),
         }
     })
     .await

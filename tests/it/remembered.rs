@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use arrow::array::Int64Array;
-use gluedrift_core::object::Tier;
 use gluedrift_core::verdict::Status;
 
 use crate::support::*;
 
 const MEMORY: &str = "tables/us-east-1/shop/t.bin";
 
-fn state(world: &World) -> &MemoryStore {
-    world.state.as_ref().unwrap()
+fn tables_written(world: &World) -> Vec<String> {
+    let puts = world.state_files().take_requests().puts;
+    puts.into_iter().filter(|path| path.starts_with("tables/")).collect()
 }
 
 fn drifted() -> World {
@@ -26,41 +26,20 @@ fn drifted() -> World {
 const DRIFT: &[&str] = &["error type_drift n in dt=1"];
 
 #[tokio::test]
-async fn an_unchanged_lake_costs_no_read_and_no_write() {
+async fn an_unchanged_lake_costs_no_read_and_no_write_of_its_tables() {
     let world = drifted();
     let first = world.check(DRIFT).await;
-    state(&world).take_requests();
+    world.state_files().take_requests();
     assert_eq!(world.check(DRIFT).await.findings, first.findings);
     assert_eq!(
-        (world.store.take_requests().gets, state(&world).take_requests().puts),
+        (world.store.take_requests().gets, tables_written(&world)),
         (vec![], vec![])
     );
 
     world.store.add("t/dt=2/b", "3\n");
     world.check(DRIFT).await;
     assert_eq!(world.store.take_requests().gets, ["t/dt=2/b"]);
-    assert_eq!(state(&world).take_requests().puts, [MEMORY]);
-}
-
-#[tokio::test]
-async fn rotation_grows_coverage_up_to_its_cap() {
-    let world = World::new()
-        .with_state()
-        .with_config("sample = { objects = 4, objects_over_time = 10 }");
-    world.add(
-        &csv("n int").keys("dt string"),
-        (0..30).map(|n| (format!("dt=1/{n}"), "1\n")),
-    );
-    let mut runs = Vec::new();
-    for _ in 0..4 {
-        runs.push((
-            world.check(&[]).await.tables[0].coverage.objects_read,
-            world.store.take_requests().gets.len(),
-        ));
-    }
-    assert_eq!(runs, [(4, 4), (8, 4), (10, 2), (10, 0)]);
-    world.store.add_aged("t/dt=1/new", "1.5\n", 0, Tier::Standard);
-    world.check(DRIFT).await;
+    assert_eq!(tables_written(&world), [MEMORY]);
 }
 
 #[tokio::test]
@@ -115,11 +94,11 @@ async fn damaged_state_is_set_aside_and_rebuilt() {
     for name in [MEMORY, "state.json"] {
         let world = drifted();
         world.check(DRIFT).await;
-        let whole = state(&world).contents()[name].clone();
+        let whole = world.state_files().contents()[name].clone();
         let damaged = whole.slice(..whole.len() - 3);
-        state(&world).add(name, damaged.clone());
+        world.state_files().add(name, damaged.clone());
         world.check(DRIFT).await;
-        assert_eq!(state(&world).contents()[&format!("damaged/{name}")], damaged);
+        assert_eq!(world.state_files().contents()[&format!("damaged/{name}")], damaged);
         world.check(DRIFT).await;
         assert_eq!(world.store.take_requests().gets.len(), 0);
     }
@@ -132,10 +111,10 @@ async fn state_from_a_newer_release_is_refused_and_left_alone() {
         ("state.json", br#"{"format_version":99}"#),
     ] {
         let world = drifted();
-        state(&world).add(name, body);
+        world.state_files().add(name, body);
         let error = world.try_audit().await.unwrap_err().to_string();
         assert!(error.contains("newer gluedrift"), "{error}");
-        assert_eq!(state(&world).contents()[name], body);
+        assert_eq!(world.state_files().contents()[name], body);
     }
 }
 
@@ -155,45 +134,4 @@ async fn findings_outlast_a_failed_listing_and_a_narrower_scope() {
     let world = world.with_config("");
     world.check(DRIFT).await;
     assert_eq!(world.store.take_requests().gets.len(), 0);
-}
-
-#[tokio::test]
-async fn quiet_partitions_keep_their_findings_and_all_get_a_turn_within_a_week() {
-    let stored = csv("n int").keys("dt string");
-    let projected = stored
-        .clone()
-        .projecting("dt", "type=date; format=yyyy-MM-dd; range=2020-01-01,NOW");
-    for table in [stored, projected] {
-        let mut world = World::paging_by(10).with_state().with_config("sample.objects = 10");
-        let file = |n: usize| {
-            (
-                format!("dt={}/{}", day(n / 8), n % 8),
-                if n == 400 { "1.5\n" } else { "1\n" },
-            )
-        };
-        world.add(&table, (0..8 * 140).map(file));
-        let drift = ["error type_drift n in dt=2020-02-20"];
-        world.check(&drift).await;
-        let all = world.store.take_requests().lists;
-
-        let mut lists = 0;
-        for days_later in 10..17 {
-            world.days_later = days_later;
-            assert_eq!(world.check(&drift).await.tables[0].coverage.partitions_read, 140);
-            lists += world.store.take_requests().lists;
-        }
-        assert!(
-            lists < 3 * all,
-            "{lists} listings in a week, and {all} on the first day"
-        );
-
-        for n in 0..140 {
-            drop(world.store.add(&format!("t/dt={}/0", day(n)), "many\n"));
-        }
-        for days_later in 20..27 {
-            world.days_later = days_later;
-            world.audit().await;
-        }
-        assert_eq!(world.audit().await.findings[0].partition_count, 140);
-    }
 }
