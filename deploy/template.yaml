@@ -17,7 +17,7 @@ Metadata:
       - Label: {default: Keys and other accounts}
         Parameters: [DataKeyArns, CatalogKeyArn, StateKeyArn, AssumeRoleArns, ExtraPolicyArns]
       - Label: {default: Your own network}
-        Parameters: [VpcId, SubnetIds, PublicIp, RouteTableIds]
+        Parameters: [VpcId, SubnetIds, PublicIp, RouteTableIds, HasS3Endpoint]
 
 Parameters:
   Image:
@@ -106,12 +106,12 @@ Parameters:
   Cpu:
     Type: String
     Description: For each task, in 1,024ths of a vCPU.
-    Default: "256"
+    Default: "1024"
     AllowedValues: ["256", "512", "1024", "2048", "4096"]
   Memory:
     Type: String
     Description: For each task, in MiB. Fargate takes only certain sizes, from 2 to about 8 times Cpu.
-    Default: "512"
+    Default: "2048"
     AllowedPattern: '\d+'
 
   AlertEmail:
@@ -180,6 +180,11 @@ Parameters:
     Description: With VpcId. ENABLED for public subnets.
     Default: DISABLED
     AllowedValues: [DISABLED, ENABLED]
+  HasS3Endpoint:
+    Type: String
+    Description: With VpcId, true if the subnets already have an S3 gateway endpoint, so that reads cost no transfer.
+    Default: "false"
+    AllowedValues: ["false", "true"]
   RouteTableIds:
     Type: CommaDelimitedList
     Description: With VpcId, the subnets' route tables, to get an S3 gateway endpoint. Leave empty if they have one.
@@ -257,6 +262,7 @@ Conditions:
   HasExtraPolicies: !Not [!Equals [!Join ["", !Ref ExtraPolicyArns], ""]]
   OwnsVpc: !Equals [!Ref VpcId, ""]
   AddsEndpoint: !Or [!Condition OwnsVpc, !Not [!Equals [!Join ["", !Ref RouteTableIds], ""]]]
+  TransferIsFree: !Or [!Condition AddsEndpoint, !Equals [!Ref HasS3Endpoint, "true"]]
 
 Mappings:
   BatchVcpus:
@@ -383,6 +389,9 @@ Resources:
           - {Id: athena, Prefix: athena/, Status: Enabled, ExpirationInDays: 1, NoncurrentVersionExpiration: {NoncurrentDays: 1}}
           - {Id: damaged, Prefix: state/damaged/, Status: Enabled, ExpirationInDays: 30, NoncurrentVersionExpiration: {NoncurrentDays: 1}}
           - {Id: profiles, Prefix: state/tables/, Status: Enabled, NoncurrentVersionExpiration: {NoncurrentDays: 7}}
+          - {Id: snapshots, Prefix: state/snapshots/, Status: Enabled, NoncurrentVersionExpiration: {NoncurrentDays: 7}}
+          - {Id: allowance, Prefix: state/allowance.json, Status: Enabled, NoncurrentVersionExpiration: {NoncurrentDays: 7}}
+          - {Id: watchdog, Prefix: state/watchdog/, Status: Enabled, NoncurrentVersionExpiration: {NoncurrentDays: 1}}
           - {Id: shards, Prefix: state/shards/, Status: Enabled, NoncurrentVersionExpiration: {NoncurrentDays: 1}}
           - {Id: lease, Prefix: state/lease.json, Status: Enabled, NoncurrentVersionExpiration: {NoncurrentDays: 1}}
           - {Id: alerts, Prefix: state/alerts.json, Status: Enabled, NoncurrentVersionExpiration: {NoncurrentDays: 7}}
@@ -739,6 +748,7 @@ Resources:
             - {Name: GLUEDRIFT_SNS_TOPIC, Value: !Ref Topic}
             - {Name: GLUEDRIFT_NAMESPACE, Value: !Sub "GlueDrift/${AWS::StackName}"}
             - {Name: AWS_REGION, Value: !Ref "AWS::Region"}
+            - !If [TransferIsFree, {Name: GLUEDRIFT_FREE_TRANSFER, Value: "true"}, !Ref "AWS::NoValue"]
             - !If [HasCatalogId, {Name: GLUEDRIFT_CATALOG_ID, Value: !Ref CatalogId}, !Ref "AWS::NoValue"]
             - !If [HasConfig, {Name: GLUEDRIFT_CONFIG_TOML, Value: !Ref Config}, !Ref "AWS::NoValue"]
             - !If [HasConfigObject, {Name: GLUEDRIFT_CONFIG, Value: !Sub "s3://${ConfigObject}"}, !Ref "AWS::NoValue"]
@@ -824,6 +834,7 @@ Resources:
           - {Name: GLUEDRIFT_SNS_TOPIC, Value: !Ref Topic}
           - {Name: GLUEDRIFT_NAMESPACE, Value: !Sub "GlueDrift/${AWS::StackName}"}
           - {Name: AWS_REGION, Value: !Ref "AWS::Region"}
+          - !If [TransferIsFree, {Name: GLUEDRIFT_FREE_TRANSFER, Value: "true"}, !Ref "AWS::NoValue"]
           - !If [HasCatalogId, {Name: GLUEDRIFT_CATALOG_ID, Value: !Ref CatalogId}, !Ref "AWS::NoValue"]
           - !If [HasConfig, {Name: GLUEDRIFT_CONFIG_TOML, Value: !Ref Config}, !Ref "AWS::NoValue"]
           - !If [HasConfigObject, {Name: GLUEDRIFT_CONFIG, Value: !Sub "s3://${ConfigObject}"}, !Ref "AWS::NoValue"]
@@ -1041,7 +1052,8 @@ Resources:
             {"type": "metric", "x": 8, "y": 2, "width": 8, "height": 6, "properties": {
               "title": "Coverage", "region": "${AWS::Region}", "stat": "Maximum", "period": 86400, "yAxis": {"left": {"min": 0}},
               "metrics": [["GlueDrift/${AWS::StackName}", "TablesAudited", {"color": "#2ca02c"}],
-                          ["GlueDrift/${AWS::StackName}", "TablesNotChecked", {"color": "#d62728"}]]}},
+                          ["GlueDrift/${AWS::StackName}", "TablesNotChecked", {"color": "#d62728"}],
+                          ["GlueDrift/${AWS::StackName}", "ObjectsUnread", {"color": "#ff7f0e", "yAxis": "right"}]]}},
             {"type": "metric", "x": 16, "y": 2, "width": 8, "height": 6, "properties": {
               "title": "Runs", "region": "${AWS::Region}", "stat": "Maximum", "period": 86400, "yAxis": {"left": {"min": 0}},
               "metrics": [["GlueDrift/${AWS::StackName}", "DurationSeconds"],
@@ -1054,7 +1066,10 @@ Resources:
               "query": "SOURCE '${LogGroup}' | filter event = 'table' and status in ['partial', 'failed'] | sort @timestamp desc | display run_id, database, table, status, reason | limit 200"}},
             {"type": "log", "x": 12, "y": 18, "width": 12, "height": 6, "properties": {
               "title": "Runs and their reports", "region": "${AWS::Region}", "view": "table",
-              "query": "SOURCE '${LogGroup}' | filter event = 'run_finished' | sort @timestamp desc | display run_id, status, seconds, estimated_cost_usd, problems.0, report | limit 50"}}
+              "query": "SOURCE '${LogGroup}' | filter event = 'run_finished' | sort @timestamp desc | display run_id, status, seconds, estimated_cost_usd, problems.0, report | limit 50"}},
+            {"type": "log", "x": 0, "y": 24, "width": 24, "height": 6, "properties": {
+              "title": "Tables with a backlog", "region": "${AWS::Region}", "view": "table",
+              "query": "SOURCE '${LogGroup}' | filter event = 'table' | stats latest(coverage.objects_unread) as Unread, latest(coverage.objects_partly_read) as PartlyRead, latest(coverage.partitions_unlisted) as Unlisted, latest(coverage.objects_seen) as Seen by database, table | filter Unread + PartlyRead + Unlisted > 0 | sort Unread desc | limit 200"}}
           ]
         }
   OpenFindingsQuery:

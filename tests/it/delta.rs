@@ -195,19 +195,18 @@ async fn without_statistics_as_few_footers_are_read_as_it_takes_and_only_once() 
         .cartesian_product(0..30)
         .map(|((dt, note), at)| table.uncounted(dt, &at.to_string(), *note));
     table.commit(files.collect_vec());
-    assert_eq!(
-        table.world.check(&[EMPTY_ON_3]).await.findings[0].evidence.basis,
-        Basis::Sampled
+    let basis = async |table: &Delta| table.world.check(&[EMPTY_ON_3]).await.findings[0].evidence.basis;
+    let state = table.world.state.take();
+    assert_eq!((basis(&table).await, table.data_gets()), (Basis::Sampled, 1 + 1 + 21));
+    table.world.state = state;
+    assert_eq!((basis(&table).await, table.data_gets()), (Basis::Proven, 1 + 1 + 30));
+    assert_eq!((basis(&table).await, table.data_gets()), (Basis::Proven, 0));
+    table.commit([table.uncounted("3", "later", None)]);
+    assert_eq!(basis(&table).await, Basis::Proven);
+    assert!(
+        table.data_gets() <= 2,
+        "files that were known to be empty were read again"
     );
-    assert_eq!(table.data_gets(), 1 + 1 + 21);
-    table.world.check(&[EMPTY_ON_3]).await;
-    assert_eq!(table.data_gets(), 0);
-    table.world.config = "sample.full = true".into();
-    assert_eq!(
-        table.world.check(&[EMPTY_ON_3]).await.findings[0].evidence.basis,
-        Basis::Proven
-    );
-    assert_eq!(table.data_gets(), 30);
     table.commit([table.add("4", "broken", b"no Parquet".to_vec())]);
     assert!(matches!(outcome(&table.world.audit().await), (Status::Partial, why) if why.contains("dt=4/broken")));
 }

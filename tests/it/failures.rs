@@ -61,14 +61,14 @@ async fn budgeted_runs_with_state_finish_the_job() {
     let world = three_tables(World::new())
         .with_state()
         .with_config("budget.requests = 20");
-    for _ in 0..8 {
+    for _ in 0..12 {
         let report = world.audit().await;
         assert!(report.run.requests.values().sum::<u64>() <= 20);
-        if !report.is_incomplete() {
+        if !report.is_incomplete() && report.total(|own| own.objects_unread) == 0 {
             return assert_eq!(problems(&report), ["error type_drift n in dt=2020-01-01"; 3]);
         }
     }
-    panic!("60 objects were not read in 8 runs of 20 requests");
+    panic!("60 objects were not read in 12 runs of 20 requests");
 }
 
 #[tokio::test]

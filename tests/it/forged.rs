@@ -340,7 +340,8 @@ fn an_avro_array_may_not_hold_countless_nulls() {
         ]
         .concat()
     };
-    assert_eq!(faults(AVRO, nulls(3)), []);
+    // The library cannot make such a list at all, which is no sign of damage.
+    assert_eq!(faults(AVRO, nulls(3)), [Fault::Unchecked(Limit::Unsupported)]);
     assert_eq!(faults(AVRO, nulls(1 << 60)), [TOO_LARGE]);
 }
 

@@ -78,8 +78,12 @@ async fn a_quiet_table_costs_no_request_but_once_a_week_and_a_loss_stays_in_view
         }
     }
     assert!(puts.iter().any(|key| key.starts_with("snapshots/")));
+    let puts = world.state_files().take_requests().puts;
     assert_eq!(
-        (listed_on, world.state.as_ref().unwrap().take_requests().puts.len()),
+        (
+            listed_on,
+            puts.iter().filter(|key| key.starts_with("snapshots/")).count()
+        ),
         (vec![7], 1)
     );
     world.store.remove("t/data/dt=1/a");

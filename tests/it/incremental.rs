@@ -124,7 +124,7 @@ async fn a_new_folder_among_quiet_ones_is_read_by_the_next_run() {
 #[tokio::test]
 async fn a_listing_that_a_budget_stops_goes_on_next_time() {
     for (table, folders) in [(csv("n int"), 1), (daily(), 60), (projected(), 60)] {
-        let mut world = World::paging_by(10).with_state().with_config("budget.requests = 60");
+        let mut world = World::paging_by(10).with_state().with_config("budget.requests = 100");
         let folder = |n: usize| {
             if folders == 1 {
                 String::new()
@@ -140,7 +140,7 @@ async fn a_listing_that_a_budget_stops_goes_on_next_time() {
         };
         world.add(&table, (0..600).map(file));
         let mut fetched = std::collections::HashSet::new();
-        for _ in 0..60 {
+        for _ in 0..50 {
             let report = world.audit().await;
             fetched.extend(gets(&world));
             assert!(report.tables[0].coverage.objects_read as usize <= fetched.len());

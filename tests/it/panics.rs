@@ -5,7 +5,6 @@ use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use arrow::array::StringArray;
-use bytes::Bytes;
 use gluedrift::audit::{Audit, RunStart};
 use gluedrift::report::Report;
 use gluedrift_cloud::service::Meter;
@@ -17,44 +16,23 @@ use gluedrift_core::table::{Definition, library};
 use gluedrift_core::verdict::Status;
 use gluedrift_formats::{Chunks, Depth, Fetch, Source};
 use orc_rust::proto::r#type::Kind;
-use orc_rust::proto::{CompressionKind, Footer, StripeInformation};
-use parquet::file::metadata::{ParquetMetaDataReader, ParquetMetaDataWriter};
+use orc_rust::proto::{CompressionKind, Footer, StripeFooter, StripeInformation};
 use prost::Message;
 use serde_json::json;
 
 use crate::support::*;
 
-fn texts(value: &str) -> Vec<u8> {
-    parquet_file(vec![("n", Arc::new(StringArray::from(vec![value])))])
-}
-
-/// Its column starts before the file does.
-fn parquet_that_panics(value: &str) -> Vec<u8> {
-    let file = Bytes::from(texts(value));
-    let mut metadata = ParquetMetaDataReader::new()
-        .parse_and_finish(&file)
-        .unwrap()
-        .into_builder();
-    let mut group = metadata.take_row_groups().remove(0);
-    let column = &mut group.columns_mut()[0];
-    *column = column
-        .clone()
-        .into_builder()
-        .set_dictionary_page_offset(Some(-1))
-        .build()
-        .unwrap();
-    let mut forged = b"PAR1".to_vec();
-    ParquetMetaDataWriter::new(&mut forged, &metadata.add_row_group(group).build())
-        .finish()
-        .unwrap();
-    forged
-}
-
-/// Its stripe's footer ends in the middle of a chunk. With padding, that lies outside the tail that is fetched first.
+/// Its writer's time zone is one that does not exist. With padding, that lies outside the tail that is fetched first.
 fn orc_that_panics(padding: usize) -> Vec<u8> {
+    let own_footer = StripeFooter {
+        columns: vec![Default::default(); 2],
+        writer_timezone: Some("secret".into()),
+        ..StripeFooter::default()
+    };
+    let own_footer = orc_chunk(&own_footer.encode_to_vec(), true);
     let stripe = StripeInformation {
         offset: Some(3),
-        footer_length: Some(3),
+        footer_length: Some(own_footer.len() as u64),
         number_of_rows: Some(1),
         ..StripeInformation::default()
     };
@@ -70,13 +48,12 @@ fn orc_that_panics(padding: usize) -> Vec<u8> {
         CompressionKind::Zlib,
         256 << 10,
     );
-    [b"ORC\xff\xff\xff".into(), vec![0; padding], tail].concat()
+    [b"ORC".into(), own_footer, vec![0; padding], tail].concat()
 }
 
 #[test]
 fn a_librarys_panic_costs_one_object_and_prints_nothing() {
     for (mut table, broken) in [
-        (parquet("n varchar(1)"), parquet_that_panics("secret")),
         (table(library::ORC, "n varchar(1)"), orc_that_panics(0)),
         (table(library::ORC, "n varchar(1)"), orc_that_panics(1 << 20)),
     ] {

@@ -122,7 +122,7 @@ async fn findings_of_format_1_stand_until_their_objects_are_read_again() {
 
     let thin = world.audit().await;
     assert!(
-        problems(&thin).contains(&"error type_drift amount in dt=1".into()),
+        problems(&thin).contains(&"error mixed_types amount in dt=1".into()),
         "{:?}",
         problems(&thin)
     );

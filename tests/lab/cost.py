@@ -1,125 +1,124 @@
-"""Measures the daily runs over 3,000 tables, and prices a month of them as deploy/template.yaml runs them.
+"""Runs the daemon over a lake that grows by the day, and prices a month of it as deploy/template.yaml runs it.
 
     lab py cost.py BINARY [--tables N] [--days N]
 
-The lake is simlake's, with 20 ms latency. Each table has 60 daily partitions of 3 objects, and gains one a day.
-60% are Parquet, 25% gzipped JSON and 15% CSV; one in 50 has a finding. The state goes to its S3 too.
-It measures `audit`, and adds what `run` does beyond that: a lease, reports, and a log as long as the JSON lines.
-Every setting is the default, so Glue's pace makes each run last over two minutes. Use a release build.
+living_lake.py has the lake. After four weeks, a week of daily runs is measured on small objects, and then one run on
+objects of real sizes. With --days, the lake grows to that age and another week is measured. The allowance is the
+default's share for so many tables, and all figures are scaled to 3,000. Use a release build, with the lab down.
 """
 
 import argparse
-import datetime
 import json
-import random
+import statistics
 import urllib.request
-from urllib.parse import unquote
+from dataclasses import dataclass, replace
 
-import kit
+import clock
 import simlake
-from bench_files import ENCODINGS, VALUES
-from bench_timing import LATENCY, Run, measure
+from bench_timing import Run, measure
+from living_lake import LivingLake
 
-PARTITIONS, OBJECTS, COLUMNS, ROWS, MONTH = 60, 3, 16, 20, 30
-MIX = ["parquet"] * 12 + ["json.gz"] * 5 + ["csv"] * 3
+TABLES, MONTH, WEEK, HISTORY = 3000, 30, 7, 28
+GOAL_USD, GOAL_STATE_MIB, GOAL_SLOWDOWN = 12, 500, 1.5
+LEFT = "objects_unread", "objects_partly_read", "partitions_unlisted"
 
 # List prices in us-east-1, in dollars, with no free tier.
-REQUEST = {"glue": 1e-6, "LIST": 5e-6, "GET": 4e-7, "PUT": 5e-6}
-TASK_HOUR = 0.25 * 0.04048 + 0.5 * 0.004445 + 0.005  # vCPU, memory and a public address
-LOG_GB, S3_GB_MONTH, METRIC_MONTH, ALARM_METRIC_MONTH, DASHBOARD_MONTH = 0.50, 0.023, 0.30, 0.10, 3.00
+REQUEST = {"glue": 1e-6, "LIST": 5e-6, "GET": 4e-7, "HEAD": 4e-7, "PUT": 5e-6}
+TASK_HOUR = 0.04048 + 2 * 0.004445 + 0.005  # a vCPU, 2 GB and a public address
+LOG_GB, S3_GB_MONTH, METRIC_MONTH, ALARM_METRIC_MONTH, DASHBOARD_MONTH, ATHENA_TB = 0.50, 0.023, 0.30, 0.10, 3.00, 5.00
+# A task starts in about a minute, and renews its lease six times in one.
+START_SECONDS, SECONDS_A_RENEWAL = 60, 10
 
 
-class GrowingLake(simlake.Service):
-    """Takes PUTs below gluedrift/, and adds a day of partitions on GET /lab/next-day."""
+@dataclass
+class Daemon:
+    binary: str
+    endpoint: str
+    tables: int
 
-    def __init__(self, tables: int) -> None:
-        super().__init__(simlake.Lake(), LATENCY, 0)
-        r = random.Random(1)
-        types = {f"c{n}": kind for n, kind in enumerate((list(VALUES) * COLUMNS)[:COLUMNS])}
-        data = {name: [VALUES[kind](r) for _ in range(ROWS)] for name, kind in types.items()}
-        self.bodies, self.days = {}, 0
-        for suffix in set(MIX):
-            encode = ENCODINGS[suffix].encode
-            self.bodies[suffix] = [encode(types, rows) for rows in (data, data | {"c0": [None] * ROWS})]
-        for n in range(tables):
-            name, columns = f"t{n}", ";".join(map(" ".join, types.items()))
-            self.lake.partitions[name] = []
-            self.lake.tables[name] = {
-                "Name": name, "DatabaseName": "bench", "PartitionKeys": kit.parse_columns("dt string"),
-                "StorageDescriptor": kit.descriptor(ENCODINGS[MIX[n % len(MIX)]].declared, columns, f"s3://bench/{name}/"),
-            }  # fmt: skip
-        self.grow(PARTITIONS)
+    def ask(self, path: str):
+        return json.load(urllib.request.urlopen(f"{self.endpoint}/lab/{path}"))
 
-    def grow(self, days: int) -> None:
-        for day in range(self.days, self.days + days):
-            value = str(datetime.date(2026, 4, 1) + datetime.timedelta(day))
-            for n, (name, values) in enumerate(self.lake.partitions.items()):
-                suffix = MIX[n % len(MIX)]
-                body = self.bodies[suffix][n % 50 == 0 and day == PARTITIONS - 2]
-                values.append(value)
-                self.lake.objects.update({f"{name}/dt={value}/part-{part}.{suffix}": body for part in range(OBJECTS)})
-        self.days, self.keys = self.days + days, sorted(self.lake.objects)
+    def run(self, label: str, days: int, *flags: str, is_real: bool = False) -> tuple[Run, dict]:
+        """Grows the lake first. Returns what it gained too."""
+        added = self.ask(f"grow?days={days}" + "&real=1" * is_real)
+        command = [self.binary, "run", "--once", "--database", simlake.NAME, "--free-transfer", *flags]
+        command += ["--state", "s3://bench/gluedrift/state", "--reports", "s3://bench/gluedrift/reports"]
+        config = f"sample.usd = {0.2 * self.tables / TABLES}"
+        variables = clock.variables(added["now"]) | {"GLUEDRIFT_CONFIG_TOML": config}
+        run = measure(label, command, self.endpoint, patience=4 * 3600, **variables)
+        events = list(map(json.loads, run.output.splitlines()))
+        left = sum(event["coverage"][count] for event in events if event["event"] == "table" for count in LEFT)
+        assert (events[-1]["TablesAudited"], left) == (self.tables, 0), f"{left} left: {events[-1]}"
+        found = {event["table"] for event in events if event.get("change") == "new"}
+        assert found == set(added["drifted"]), found
+        return run, added
 
-    def answer(self, method: str, target: str, headers: dict, body: bytes, throttled: bool):
-        key = unquote(target.partition("?")[0]).removeprefix("/bench/")
-        if target == "/lab/next-day":
-            self.grow(1)
-            return 200, "", b""
-        if method != "PUT" or not key.startswith("gluedrift/"):
-            return super().answer(method, target, headers, body, throttled)
-        self.served.update({"PUT": 1, "state_bytes": len(body)})
-        self.lake.objects[key] = body
-        return 200, f"ETag: {simlake.etag(key)}\r\n", b""
+    def week(self, first_day: int) -> Run:
+        """The mean of its runs, but for the peak of memory."""
+        runs = [self.run(f"day {first_day + day}", 1)[0] for day in range(WEEK)]
+        kinds = {kind for run in runs for kind in run.requests}
+        requests = {kind: statistics.mean(run.requests.get(kind, 0) for run in runs) for kind in kinds}
+        seconds, cpu = (statistics.mean(getattr(run, name) for run in runs) for name in ("seconds", "cpu"))
+        return Run(runs[-1].output, seconds, max(run.mib for run in runs), requests, cpu)
 
 
-def requests_usd(run: Run) -> float:
-    return sum(run.requests.get(kind, 0) * price for kind, price in REQUEST.items())
-
-
-def task_seconds(run: Run) -> float:
-    """A quarter of a vCPU stretches the CPU time fourfold. Starting the task takes about a minute."""
-    return max(run.seconds, 4 * run.cpu) + 60
-
-
-def month(runs: list[Run]) -> dict[str, float]:
-    """The measured days, then the last of them for the rest of the month."""
-    days, last = (runs + runs[-1:] * MONTH)[:MONTH], runs[-1]
-    seconds = sum(map(task_seconds, days))
-    daemon_puts = seconds / 10 + 8 * MONTH  # the lease's renewals, then reports and alerts
-    kept = 8 * last.requests["state_bytes"] + 90 * 3 * len(last.output)  # by the bucket's life cycle
+def month(day: Run, state_bytes: int, scale: float) -> dict[str, float]:
+    """The task has one core, which the run keeps busy."""
+    seconds = day.cpu * scale + START_SECONDS
+    requests = sum(day.requests.get(kind, 0) * price for kind, price in REQUEST.items()) * scale
+    # The bucket keeps the state's old versions for a week, and reports for 90 days.
+    kept = state_bytes + WEEK * day.requests["state_bytes"] + 90 * day.requests["report_bytes"] / 2
     return {
-        "S3 and Glue requests": sum(map(requests_usd, days)) + daemon_puts * REQUEST["PUT"],
-        "Fargate and its public address": seconds / 3600 * TASK_HOUR,
-        "Log": sum(len(run.output) for run in days) / 1e9 * LOG_GB,
-        "State and reports in S3": kept / 1e9 * S3_GB_MONTH,
-        "9 metrics": 9 * METRIC_MONTH,
+        "S3 and Glue requests": MONTH * (requests + seconds / SECONDS_A_RENEWAL * REQUEST["PUT"]),
+        "Fargate and its public address": MONTH * seconds / 3600 * TASK_HOUR,
+        "Log": MONTH * len(day.output) * scale / 1e9 * LOG_GB,
+        "State and reports in S3": kept * scale / 1e9 * S3_GB_MONTH,
+        "10 metrics": 10 * METRIC_MONTH,
         "3 alarms on 5 metrics": 5 * ALARM_METRIC_MONTH,
         "Dashboard": DASHBOARD_MONTH,
     }
 
 
+def report(title: str, week: Run, reading_cpu: float, state_bytes: int, scale: float) -> bool:
+    """`reading_cpu` is what objects of real sizes add to a run. Returns whether the month meets its goal."""
+    day = replace(week, cpu=week.cpu + reading_cpu)
+    costs = month(day, state_bytes, scale)
+    requests = {kind: round(day.requests.get(kind, 0) * scale) for kind in REQUEST}
+    print(f"{title}: {day.cpu * scale / 60:.0f} minutes of a core and {requests} a day, ", end="")
+    print(f"{state_bytes * scale / 2**20:.0f} MiB of state")
+    for item, usd in (costs | {f"A month (goal ${GOAL_USD})": sum(costs.values())}).items():
+        print(f"  {item:32} ${usd:5.2f}", flush=True)
+    return sum(costs.values()) < GOAL_USD
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("binary")
-    parser.add_argument("--tables", type=int, default=3000)
-    parser.add_argument("--days", type=int, default=4)
+    parser.add_argument("--tables", type=int, default=TABLES // 10)
+    parser.add_argument("--days", type=int, default=0)
     options = parser.parse_args()
-    command = [options.binary, "audit", "--database", "bench", "--format", "jsonl", "--state", "s3://bench/gluedrift"]
-    runs = []
-    with simlake.serving(GrowingLake(options.tables)) as endpoint:
-        for day in range(1, options.days + 1):
-            runs.append(measure(f"day {day}", command, endpoint))
-            lines = list(map(json.loads, runs[-1].output.splitlines()))
-            assert sum(line.get("status") == "audited" for line in lines) == options.tables, lines[-1]
-            read = sum(line["coverage"]["objects_read"] for line in lines if "coverage" in line)
-            found = sum(line.get("severity") == "warning" for line in lines)
-            usd = requests_usd(runs[-1])
-            print(f"{'':16} ${usd:.3f} in requests, {read} objects known, {found} warnings", flush=True)
-            urllib.request.urlopen(endpoint + "/lab/next-day").close()
-    costs = month(runs)
-    for item, usd in (costs | {"A month": sum(costs.values())}).items():
-        print(f"{item:32} ${usd:5.2f}")
-    raise SystemExit(sum(costs.values()) >= 10)
+    scale = TABLES / options.tables
+    with simlake.serving(LivingLake(options.tables)) as endpoint:
+        daemon = Daemon(options.binary, endpoint, options.tables)
+        daemon.run("history", HISTORY, "--full")
+        young = daemon.week(HISTORY + 1)
+        real, added = daemon.run("real sizes", 1, is_real=True)
+        reading_cpu = real.cpu - young.cpu
+        print(f"A day: {added['objects'] * scale:.0f} objects, {added['bytes'] * scale / 2**30:.0f} GiB")
+        print(f"Athena would charge ${MONTH * added['bytes'] * scale / 2**40 * ATHENA_TB:.2f} a month to scan them")
+        goals = [report("The first month", young, reading_cpu, daemon.ask("state"), scale)]
+        age = HISTORY + WEEK + 1
+        if options.days > age + WEEK:
+            while (days := min(2 * MONTH, options.days - WEEK - age)) > 0:
+                daemon.run(f"day {(age := age + days)}", days, "--full")
+            old, state_bytes = daemon.week(age + 1), daemon.ask("state")
+            goals.append(report(f"Day {options.days}", old, reading_cpu, state_bytes, scale))
+            slowdown = (old.cpu + reading_cpu) / (young.cpu + reading_cpu)
+            print(f"A run takes {slowdown:.2f} times the CPU of the first month's (goal {GOAL_SLOWDOWN})")
+            print(f"On small objects alone: {old.seconds / young.seconds:.2f} times as long, in {old.mib:.0f} MiB")
+            goals += [slowdown <= GOAL_SLOWDOWN, state_bytes * scale / 2**20 < GOAL_STATE_MIB]
+    raise SystemExit(not all(goals))
 
 
 if __name__ == "__main__":

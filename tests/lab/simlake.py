@@ -93,6 +93,9 @@ class Service:
             values = sorted({key["Values"][0] for key in request["PartitionsToGet"]}.intersection(values))
         return page("Partitions", values, 1000, lambda value: template.replace("@@", value))
 
+    def modified(self, key: str) -> str:
+        return MODIFIED[0]
+
     def listing(self, query: dict) -> str:
         prefix, delimiter = query.get("prefix", ""), query.get("delimiter")
         after = bisect.bisect_right(self.keys, query.get("start-after", ""))
@@ -105,7 +108,7 @@ class Service:
                 at = bisect.bisect_left(self.keys, key[: slash + 1] + "\U0010ffff")
                 continue
             entries.append(
-                f"<Contents><Key>{key}</Key><LastModified>{MODIFIED[0]}</LastModified><ETag>{etag(key)}</ETag>"
+                f"<Contents><Key>{key}</Key><LastModified>{self.modified(key)}</LastModified><ETag>{etag(key)}</ETag>"
                 f"<Size>{len(self.lake.objects[key])}</Size><StorageClass>STANDARD</StorageClass></Contents>"
             )
             at += 1

@@ -282,8 +282,12 @@ impl Node {
         self.children.iter_mut().for_each(Node::lower_to_floor);
     }
 
-    /// Whether each child has about the same share of values as in `other`. Each is in so many places.
-    fn is_filled_like(&self, slots: u64, other: &Node, other_slots: u64) -> bool {
+    fn needs_bigint(&self) -> bool {
+        self.counted(|class| class.form.integer_bits() > Some(32)) > 0
+    }
+
+    /// Whether its children are even with those of `other`. Each is in so many places.
+    fn is_even_with(&self, slots: u64, other: &Node, other_slots: u64) -> bool {
         let share = |values: u64, slots: u64| values as f64 / slots.max(1) as f64;
         self.children.iter().enumerate().all(|(at, own)| {
             let in_place = other.children.get(at).filter(|twin| twin.name == own.name);
@@ -291,7 +295,9 @@ impl Node {
                 let [values, twin_values] = [own, twin].map(Node::values);
                 let gap = share(values, slots.max(own.occurrences()))
                     - share(twin_values, other_slots.max(twin.occurrences()));
-                gap.abs() <= ALIKE_SHARE && own.is_filled_like(values, twin, twin_values)
+                gap.abs() <= ALIKE_SHARE
+                    && own.needs_bigint() == twin.needs_bigint()
+                    && own.is_even_with(values, twin, twin_values)
             })
         })
     }
@@ -412,9 +418,9 @@ impl Profile {
         floor
     }
 
-    /// Whether its columns have about the same shares of NULLs as another's.
-    pub fn is_filled_like(&self, other: &Profile) -> bool {
-        self.root.is_filled_like(self.rows, &other.root, other.rows)
+    /// Whether it could stand for another: their columns have about the same shares of NULLs, and sizes of integer.
+    pub fn is_even_with(&self, other: &Profile) -> bool {
+        self.root.is_even_with(self.rows, &other.root, other.rows)
     }
 
     /// Estimates the profile of `kept` out of `of` like objects. What was seen at all stays seen.

@@ -129,7 +129,12 @@ impl Container {
         }
         let held = plain.len() + 3 * piece.len();
         self.input.source.reserve(held as u64).map_err(|_| UNSUPPORTED)?;
-        self.decode(count, &piece).map(Some)
+        // The library's refusal proves damage only if the rows do not fit their schema.
+        let blame = || match walker.first_rows(&piece, count, usize::MAX) {
+            Ok(walked) if walked == (count, length) => UNSUPPORTED,
+            _ => Fault::Corrupt,
+        };
+        self.decode(count, &piece).map(Some).ok_or_else(blame)
     }
 
     /// Expands the next blocks. Returns their number of rows, and those rows.
@@ -189,7 +194,7 @@ impl Container {
     }
 
     /// The block claims endless rows, so that bytes left over make a second batch and not a loop.
-    fn decode(&self, rows: usize, plain: &[u8]) -> Result<RecordBatch, Fault> {
+    fn decode(&self, rows: usize, plain: &[u8]) -> Option<RecordBatch> {
         let start = [
             &self.plain_header[..],
             &encoded(i64::MAX as u64),
@@ -197,15 +202,8 @@ impl Container {
         ]
         .concat();
         let input = start.chain(plain).chain(&self.marker[..]);
-        let mut batches = ReaderBuilder::new()
-            .with_batch_size(rows)
-            .build(input)
-            .map_err(|_| UNSUPPORTED)?;
-        batches
-            .next()
-            .and_then(Result::ok)
-            .filter(|_| batches.next().is_none())
-            .ok_or(Fault::Corrupt)
+        let mut batches = ReaderBuilder::new().with_batch_size(rows).build(input).ok()?;
+        batches.next().and_then(Result::ok).filter(|_| batches.next().is_none())
     }
 }
 

@@ -23,9 +23,11 @@ pub use self::shares::Demand;
 /// The part of its even share that a table may spend on its backlog, before it is known what other tables need.
 const EARLY_BACKLOG: f64 = 1.0 / 16.0;
 /// The part of a budget that is planned for. The rest is for retries, views and repairs.
-const PLANNED: f64 = 0.75;
-/// Each table costs Glue requests and state files, whatever is read.
-const REQUESTS_A_TABLE: u64 = 3;
+const PLANNED: f64 = 0.9;
+/// Time is harder to foresee.
+const PLANNED_TIME: f64 = 0.75;
+/// Each table costs requests to Glue and the state, whatever is read.
+const REQUESTS_A_TABLE: u64 = 2;
 
 pub struct Allowance {
     pool: Arc<Pool>,
@@ -123,11 +125,15 @@ impl Allowance {
                 usd: 1.0,
                 requests: rate(requests.map(|left| left as f64)),
                 bytes: rate(budget.bytes.map(|left| left as f64)),
-                seconds: rate(budget.time.map(|left| left.as_secs_f64() * CORES.get() as f64)),
+                seconds: rate(
+                    budget
+                        .time
+                        .map(|left| left.as_secs_f64() * PLANNED_TIME * CORES.get() as f64),
+                ),
             },
             deadline: budget
                 .time
-                .and_then(|left| Instant::now().checked_add(left.mul_f64(PLANNED))),
+                .and_then(|left| Instant::now().checked_add(left.mul_f64(PLANNED_TIME))),
             purse: Mutex::new(Purse {
                 backlog: backlog.most,
                 ..Purse::default()

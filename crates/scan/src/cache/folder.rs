@@ -83,7 +83,7 @@ pub struct SavedGroup {
     pub depth: Depth,
     /// Its profile stands only until its members are read again.
     pub is_stale: bool,
-    /// Its members differ in their shares of NULLs.
+    /// Its members differ in their shares of NULLs, or in the size of their integers.
     pub is_uneven: bool,
     /// It has lost members, whose peaks it may still hold.
     pub thinned: bool,

@@ -349,7 +349,7 @@ pub(crate) fn join(groups: &mut Vec<Group>, mut new: Group) -> &mut Group {
         return groups.push_mut(new);
     };
     let group = &mut groups[at];
-    group.is_uneven = group.is_uneven || new.is_uneven || !group.profile.is_filled_like(&new.profile);
+    group.is_uneven = group.is_uneven || new.is_uneven || !group.profile.is_even_with(&new.profile);
     new.profile.place_after(None);
     group.profile.merge(&new.profile);
     group.members.append(&mut new.members);

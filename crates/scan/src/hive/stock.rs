@@ -67,9 +67,11 @@ pub(super) fn folder_of(partition: &Partition) -> &Uri {
 
 /// The time after which a folder's unread objects are new ones.
 fn new_since(shared: &SharedScan, known: &FolderCache) -> i64 {
+    let known_objects = known.all_groups().map(|group| group.objects()).sum::<u64>() + known.totals.cold;
+    let was_all_read = known.is_listed_whole && known.backlog == 0 && known_objects >= known.totals.objects;
     match known.deferred {
         Some((run, since)) if run == shared.now => since,
-        _ if known.backlog == 0 && known.is_listed_whole => i64::MIN,
+        _ if was_all_read => i64::MIN,
         _ => shared.new_since.max(known.totals.newest),
     }
 }
@@ -149,11 +151,15 @@ pub(crate) async fn take(
     if remembered.stopped.is_some() && known.totals.objects > remembered.totals.objects {
         remembered.totals = known.totals;
     }
-    // What an earlier pass listed may have changed since.
-    if resumed.is_some() || remembered.stopped.is_some() {
-        shared
-            .quota
-            .want_pages(1 + remembered.totals.objects as usize / shared.page());
+    // What an earlier run listed may have changed since. A tight budget would only stop a new listing again.
+    let pages = 1 + remembered.totals.objects / shared.page() as u64;
+    let is_ample = shared.store.meter.left().requests.is_none_or(|left| left > 4 * pages);
+    if remembered.stopped.is_some() || resumed.is_some() && is_ample {
+        shared.quota.want_pages(pages as usize);
+    }
+    if let Some(resumed) = resumed.filter(|_| is_ample) {
+        let backlog = shared.backlog_price(&partition, &known, resumed.backlog);
+        shared.quota.want(Demand { backlog, ..Demand::default() });
     }
     read.is_listed = true;
     read.keep(recalled);
