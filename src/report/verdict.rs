@@ -20,7 +20,13 @@ impl Report {
     }
 
     pub(super) fn verdict(&self) -> String {
-        let basis = format!("the {} that were read", self.share_read());
+        let basis = match self.total(|own| own.objects_unread + own.objects_cold) {
+            0 => format!(
+                "what was read of {}",
+                counted(self.total(|own| own.objects_seen), "object")
+            ),
+            _ => format!("the {} that were read", self.share_read()),
+        };
         match [Severity::Error, Severity::Warning].map(|severity| self.count(severity)) {
             [0, 0] if self.is_incomplete() => "Incomplete, with no drift in what was checked".into(),
             [0, 0] if self.is_all_read() => "No drift found".into(),
@@ -54,7 +60,9 @@ impl Report {
         Some(match self.run.mode {
             _ if left.is_empty() => return None,
             Some(ReadMode::Sample) => format!("This was a sample: {left}. --state or --full reads every object."),
-            Some(ReadMode::Incremental) => format!("Backlog: {left}. Later runs go on, as far as sample.usd allows."),
+            Some(ReadMode::Incremental) => {
+                format!("Backlog: {left}. Later runs go on, as far as sample.usd and the budgets allow.")
+            }
             _ => format!("Left: {left}."),
         })
     }

@@ -206,3 +206,29 @@ async fn a_sample_says_that_it_is_one() {
     let text = last_lines(&world.with_config("sample.full = true").check(&[]).await);
     assert!(text.contains("No drift found.") && !text.contains("sample"), "{text}");
 }
+
+#[tokio::test]
+async fn overdue_listings_wait_for_new_objects_and_then_catch_up() {
+    let mut world = World::paging_by(10).with_state().at_hour(1);
+    fill(&world, "t", (100, 10), "1\n", 30 * DAY);
+    world.check(&[]).await;
+    (0..100)
+        .step_by(10)
+        .for_each(|number| world.write(&format!("t/dt={}/0", day(number)), "1.5\n", 0));
+    world.days_later = 14;
+    (0..200).for_each(|part| world.write(&format!("t/dt={}/new{part}", day(99)), "1\n", 60));
+    world.config = format!("sample.usd = {:.9}", 130.0 * LIST);
+    let first = world.audit().await.tables[0].coverage;
+    assert!(first.objects_unread == 0 && first.partitions_unlisted > 20, "{first:?}");
+    world.days_later += 1;
+    world.audit().await;
+    world.days_later += 1;
+    let report = world.audit().await;
+    assert_eq!(
+        (
+            report.tables[0].coverage.partitions_unlisted,
+            report.findings[0].partition_count
+        ),
+        (0, 10)
+    );
+}

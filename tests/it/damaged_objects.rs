@@ -4,6 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use gluedrift_core::table::library;
+use gluedrift_core::verdict::Status;
+use orc_rust::proto::stream::Kind as Stream;
+use orc_rust::proto::r#type::Kind;
 
 use crate::support::*;
 
@@ -33,8 +36,8 @@ fn text(rows: u64) -> String {
         .collect()
 }
 
-fn orc_file() -> Vec<u8> {
-    let batch = RecordBatch::try_from_iter(columns()).unwrap();
+fn orc_file(columns: Vec<(&str, ArrayRef)>) -> Vec<u8> {
+    let batch = RecordBatch::try_from_iter(columns).unwrap();
     let mut file = Vec::new();
     let mut writer = orc_rust::ArrowWriterBuilder::new(&mut file, batch.schema())
         .try_build()
@@ -77,7 +80,7 @@ async fn what_inflates_before_a_checksum_fails_is_not_judged() {
 async fn a_file_that_has_lost_a_part_under_a_sound_footer_is_unreadable() {
     for (table, whole) in [
         (parquet(COLUMNS), parquet_file(columns())),
-        (table(library::ORC, COLUMNS), orc_file()),
+        (table(library::ORC, COLUMNS), orc_file(columns())),
     ] {
         check_with("", &table, "a", &whole, &[]).await;
         check_with("", &table, "a", &[&whole[..1000], &whole[9000..]].concat(), UNREADABLE).await;
@@ -101,4 +104,20 @@ async fn a_deep_audit_reads_again_what_is_known_by_its_footer_and_finds_zeroed_p
     world.check(UNREADABLE).await;
     assert_eq!(world.store.take_requests().gets, [""; 0]);
     world.with_config("").check(UNREADABLE).await;
+}
+
+#[tokio::test]
+async fn a_deep_audit_decodes_an_orc_timestamp_in_the_year_9999() {
+    let one = |number: u64| orc_chunk(&[vec![0xff], varint(number)].concat(), true);
+    let seconds_since_2015 = 251_982_144_000;
+    let file = orc_with_stripe(
+        vec![orc_type(Kind::Struct, &[1]), orc_type(Kind::Timestamp, &[])],
+        &[
+            (1, Stream::Data, one(2 * seconds_since_2015)),
+            (1, Stream::Secondary, one(0)),
+        ],
+    );
+    let world = World::new().with_config("sample.deep = true");
+    world.add(&table(library::ORC, "n timestamp"), [("a", file)]);
+    assert_eq!(outcome(&world.audit().await), (Status::Audited, ""));
 }

@@ -19,6 +19,7 @@ fn loads_after(change: fn(&mut FolderCache)) -> bool {
         name: "a".into(),
         version: 1,
         modified: 0,
+        rows: 0,
     }];
     let profile = memory.outlines.pack(Profile::default());
     let group = SavedGroup {
@@ -41,7 +42,7 @@ fn loads_after(change: fn(&mut FolderCache)) -> bool {
     let outlines = vec![memory.outlines.encoded(0).unwrap()];
     memory.folders.insert(("s3://lake/t/".into(), 0), Arc::new(folder));
     // Nothing is watched or removed, the decoders' revision is 2, and the rest is empty too.
-    let plain = postcard::to_stdvec(&(outlines, &memory.folders, [0u8, 0, 2, 0, 0, 0])).unwrap();
+    let plain = postcard::to_stdvec(&(outlines, &memory.folders, [0u8, 0, 2, 0, 0, 0, 0])).unwrap();
     TableCache::decode(&[b"gluedrift\x02\0\0\0", &*zstd::encode_all(&*plain, 1).unwrap()].concat()).is_ok()
 }
 

@@ -1,6 +1,7 @@
 //! With state, every object is read once, and what is listed and stored follows what may have changed.
 
 use gluedrift::report::Report;
+use gluedrift_core::object::{ColdClass, Tier};
 use gluedrift_core::verdict::Status;
 use itertools::Itertools;
 
@@ -249,4 +250,28 @@ async fn an_object_that_cannot_be_read_keeps_its_table_partial_while_its_folder_
         let report = world.audit().await;
         assert_eq!((outcome(&report).0, unread(&report)), (Status::Partial, 1));
     }
+}
+
+#[tokio::test]
+async fn a_mended_example_in_a_quiet_folder_clears_on_the_next_run() {
+    for number in [10, 20, 30] {
+        let mut world = old_days(&daily(), 70);
+        let key = format!("t/dt={}/0", day(number));
+        world.write(&key, "1.5\n", 30 * DAY);
+        assert_eq!(problems(&world.audit().await).len(), 1);
+        world.write(&key, "1\n", 0);
+        world.hours_later += 1;
+        world.check(&[]).await;
+    }
+}
+
+#[tokio::test]
+async fn objects_that_were_left_as_cold_become_backlog_on_request() {
+    let world = old_days(&daily(), 70);
+    let key = format!("t/dt={}/0", day(20));
+    let tier = Tier::Cold(ColdClass::IntelligentTiering);
+    world.store.add_aged(&key, "1.5\n", 90 * DAY, tier);
+    assert_eq!(world.check(&[]).await.tables[0].coverage.objects_cold, 1);
+    let world = world.with_config("sample.cold = true");
+    world.check(&["error type_drift n in dt=2020-01-21"]).await;
 }

@@ -37,6 +37,8 @@ enum Content {
     NoText,
     LittleText,
     ExtraColumn,
+    /// A Parquet file without the column of text.
+    NoColumn,
     Garbage,
 }
 
@@ -100,7 +102,8 @@ fn body(format: &str, content: Content, serial: usize) -> Vec<u8> {
             };
             let texts = Arc::new(StringArray::from_iter((0..ROWS).map(text))) as ArrayRef;
             let extra = has_extra.then(|| ("extra", whole()));
-            parquet_file([("n", numbers), ("s", texts)].into_iter().chain(extra).collect())
+            let texts = (!matches!(content, Content::NoColumn)).then_some(("s", texts));
+            parquet_file(itertools::chain!([("n", numbers)], texts, extra).collect())
         }
         _ => (0..ROWS).map(line).collect::<String>().into(),
     }
@@ -165,6 +168,7 @@ impl Lake {
             Content::NoText,
             Content::LittleText,
             Content::ExtraColumn,
+            Content::NoColumn,
             Content::Garbage,
         ];
         let content = if self.rng.u8(..6) == 0 {

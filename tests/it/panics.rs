@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
-use arrow::array::StringArray;
 use gluedrift::audit::{Audit, RunStart};
 use gluedrift::report::Report;
 use gluedrift_cloud::service::Meter;

@@ -135,3 +135,16 @@ async fn findings_outlast_a_failed_listing_and_a_narrower_scope() {
     world.check(DRIFT).await;
     assert_eq!(world.store.take_requests().gets.len(), 0);
 }
+
+#[tokio::test]
+async fn a_deleted_object_takes_its_own_rows_out_of_a_count() {
+    let world = World::new().with_state();
+    let rows = |count: usize| "{\"n\":1}\n".repeat(count);
+    world.add(
+        &json("n int, gone int"),
+        [("a", rows(1)), ("b", rows(20)), ("c", rows(300))],
+    );
+    assert_eq!(world.audit().await.findings[0].evidence.count, Some(321));
+    world.store.remove("t/c");
+    assert_eq!(world.audit().await.findings[0].evidence.count, Some(21));
+}

@@ -60,4 +60,6 @@ pub enum Limit {
     Line,
     #[strum(to_string = "one block or page of it expands past the limit of 128 MiB")]
     Block,
+    #[strum(to_string = "its values do not decode: they are damaged, or use a feature that gluedrift lacks")]
+    Values,
 }

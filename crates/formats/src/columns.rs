@@ -188,6 +188,8 @@ pub(crate) fn count_array(node: &mut Node, array: &ArrayRef) -> Result<(), Arrow
         }
     };
     match stored_as(values.data_type()) {
+        // ORC's timestamps are decoded as decimals.
+        Stored::Decimal { .. } if matches!(node.stored().next(), Some(Stored::Timestamp(_) | Stored::Other)) => {}
         Stored::List | Stored::Map | Stored::Struct => {
             let children = match (values.as_struct_opt(), values.as_map_opt(), values.as_list_opt::<i32>()) {
                 (Some(fields), ..) => fields.columns().to_vec(),

@@ -19,11 +19,31 @@ use percent_encoding::percent_decode_str;
 use super::{Body, Get, Listing, ObjectStore, Page, Precondition, Route, Surcharges};
 use crate::service::sdk;
 
+/// A body of more bytes than this is a large one, as a listing's may be.
+const LARGE: u64 = 128 << 10;
+
+/// A connection keeps a buffer as large as its last bodies needed, up to 400 KiB. Large ones have connections of their
+/// own, so that the hundreds that fetch footers stay small.
+#[derive(Clone)]
+struct Clients {
+    usual: Client,
+    for_large: Client,
+}
+
+impl Clients {
+    fn new(config: aws_sdk_s3::Config) -> Self {
+        Self {
+            usual: Client::from_conf(config.clone()),
+            for_large: Client::from_conf(config),
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct S3Store {
-    home: Client,
+    home: Clients,
     /// Clients for the buckets that turned out to be in another region.
-    abroad: Arc<RwLock<HashMap<Arc<str>, Client>>>,
+    abroad: Arc<RwLock<HashMap<Arc<str>, Clients>>>,
     /// The buckets in which a GET has called KMS.
     under_kms: Arc<RwLock<HashSet<Arc<str>>>>,
     /// Where the process runs, which may not be where its catalog is.
@@ -39,7 +59,7 @@ impl S3Store {
             .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
             .response_checksum_validation(ResponseChecksumValidation::WhenRequired);
         Self {
-            home: Client::from_conf(config.build()),
+            home: Clients::new(config.build()),
             abroad: Arc::default(),
             under_kms: Arc::default(),
             own_region: std::env::var("AWS_REGION")
@@ -58,7 +78,7 @@ impl S3Store {
         }
     }
 
-    fn client(&self, at: &Uri) -> Client {
+    fn clients(&self, at: &Uri) -> Clients {
         self.abroad
             .read()
             .unwrap()
@@ -77,7 +97,7 @@ impl S3Store {
         let mut region = error.raw_response().and_then(named);
         let failure = sdk::error(action, &error);
         if region.is_none() && (matches!(status, 301 | 307) || error.code() == Some("AuthorizationHeaderMalformed")) {
-            region = match self.home.head_bucket().bucket(&*at.bucket).send().await {
+            region = match self.home.usual.head_bucket().bucket(&*at.bucket).send().await {
                 Ok(reply) => reply.bucket_region,
                 Err(error) => error.raw_response().and_then(named),
             };
@@ -88,7 +108,7 @@ impl S3Store {
         {
             Some(region) if matches!(status, 301 | 307 | 400) => {
                 let message = format!("{action}: the bucket is in {region}");
-                let client = Client::from_conf(self.home.config().to_builder().region(region).build());
+                let client = Clients::new(self.home.usual.config().to_builder().region(region).build());
                 self.abroad.write().unwrap().insert(at.bucket.clone(), client);
                 Failure::Transient.because(message)
             }
@@ -112,7 +132,7 @@ fn tier(class: Option<&str>, restored: bool) -> Tier {
 impl ObjectStore for S3Store {
     fn surcharges(&self, bucket: &str) -> Surcharges {
         let abroad = self.abroad.read().unwrap();
-        let is_own = abroad.get(bucket).unwrap_or(&self.home).config().region() == self.own_region.as_ref();
+        let is_own = abroad.get(bucket).unwrap_or(&self.home).usual.config().region() == self.own_region.as_ref();
         Surcharges {
             route: if is_own { Route::OwnRegion } else { Route::OtherRegion },
             calls_kms: self.under_kms.read().unwrap().contains(bucket),
@@ -121,7 +141,7 @@ impl ObjectStore for S3Store {
 
     async fn list(&self, listing: &Listing) -> Result<Page> {
         let at = &listing.prefix;
-        let client = self.client(&listing.prefix);
+        let client = self.clients(at).for_large;
         let start_after = Some(&listing.start_after).filter(|key| !key.is_empty() && listing.token.is_none());
         let request = client
             .list_objects_v2()
@@ -177,7 +197,7 @@ impl ObjectStore for S3Store {
     }
 
     async fn head(&self, at: &Uri) -> Result<Object> {
-        let client = self.client(at);
+        let client = self.clients(at).usual;
         let request = client
             .head_object()
             .bucket(&*at.bucket)
@@ -200,7 +220,9 @@ impl ObjectStore for S3Store {
     }
 
     async fn get(&self, get: &Get) -> Result<Body> {
-        let client = self.client(&get.at);
+        let clients = self.clients(&get.at);
+        let is_large = get.range.as_ref().is_none_or(|range| range.end - range.start > LARGE);
+        let client = if is_large { clients.for_large } else { clients.usual };
         let request = client
             .get_object()
             .bucket(&*get.at.bucket)
@@ -233,7 +255,7 @@ impl ObjectStore for S3Store {
     }
 
     async fn put(&self, at: &Uri, body: Bytes, precondition: &Precondition) -> Result<String> {
-        let client = self.client(at);
+        let client = self.clients(at).usual;
         let kind = match at.key.rsplit('.').next() {
             Some("html") => "text/html; charset=utf-8",
             Some("json") => "application/json",

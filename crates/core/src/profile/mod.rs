@@ -423,10 +423,10 @@ impl Profile {
         self.root.is_even_with(self.rows, &other.root, other.rows)
     }
 
-    /// Estimates the profile of `kept` out of `of` like objects. What was seen at all stays seen.
-    pub fn thin(&mut self, kept: usize, of: usize) {
+    /// Estimates the profile of `kept` out of `of` like parts. What was seen at all stays seen.
+    pub fn thin(&mut self, kept: u64, of: u64) {
         self.visit(&mut |role, number| match role {
-            NumberRole::Count => *number = (u128::from(*number) * kept as u128).div_ceil(of as u128) as u64,
+            NumberRole::Count => *number = (u128::from(*number) * u128::from(kept)).div_ceil(of.into()) as u64,
             NumberRole::Line => *number = 0,
             NumberRole::Peak => {}
         });

@@ -16,6 +16,7 @@ use gluedrift_core::profile::Fault;
 pub(crate) const MAX_BLOCK: usize = 128 << 20;
 pub(crate) const TOO_LARGE: Fault = Fault::Unchecked(Limit::Block);
 pub(crate) const UNSUPPORTED: Fault = Fault::Unchecked(Limit::Unsupported);
+pub(crate) const UNDECODED: Fault = Fault::Unchecked(Limit::Values);
 const TOO_DEEP: Fault = Fault::Unchecked(Limit::Depth);
 
 fn crc32(bytes: &[u8]) -> u32 {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BinaryBuilder, new_null_array};
 use arrow::compute::cast;
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, FieldRef};
 use bytes::Bytes;
 use gluedrift_core::extent::Limit;
 use gluedrift_core::profile::Fault;
@@ -25,7 +25,7 @@ use prost::Message;
 
 use super::orc::{Tail, expand, expand_chunk};
 use super::orc_lengths::Lengths;
-use super::{MAX_BLOCK, TOO_LARGE, UNSUPPORTED};
+use super::{MAX_BLOCK, TOO_LARGE, UNDECODED, UNSUPPORTED};
 use crate::source::Stream;
 use crate::{BATCH_BYTES, MAX_CHUNK, MAX_FOOTER, Source};
 
@@ -91,6 +91,25 @@ fn is_text(column: &Orc) -> bool {
         column,
         Orc::String { .. } | Orc::Varchar { .. } | Orc::Char { .. } | Orc::Binary { .. }
     )
+}
+
+/// Nanoseconds in 64 bits end in 2262, and 9999-12-31 is a common value. The library also decodes to decimals.
+fn with_wide_times(data_type: &DataType) -> DataType {
+    let widen = |field: &FieldRef| {
+        Arc::new(
+            field
+                .as_ref()
+                .clone()
+                .with_data_type(with_wide_times(field.data_type())),
+        )
+    };
+    match data_type {
+        DataType::Timestamp(..) => DataType::Decimal128(38, 9),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(widen).collect()),
+        DataType::List(item) => DataType::List(widen(item)),
+        DataType::Map(entries, is_sorted) => DataType::Map(widen(entries), *is_sorted),
+        other => other.clone(),
+    }
 }
 
 /// Where a stripe ends, if its lengths add up at all.
@@ -249,6 +268,11 @@ impl<'a> CheckedStripe<'a> {
         let all = self.file.root_data_type();
         let column = all.children()[root].data_type();
         let data_type = column.to_arrow_data_type();
+        let data_type = if keeps_order {
+            data_type
+        } else {
+            with_wide_times(&data_type)
+        };
         let ranges = self.ranges(column);
         let stored: u64 = ranges.iter().map(|bytes| bytes.end - bytes.start).sum();
         let is_direct = matches!(self.encoding(column)?.kind(), Encoding::Direct | Encoding::DirectV2);
@@ -282,7 +306,7 @@ impl<'a> CheckedStripe<'a> {
             take(
                 decoder
                     .next_batch(batch_rows.min(rows - first) as usize, None)
-                    .map_err(|_| UNSUPPORTED)?,
+                    .map_err(|_| UNDECODED)?,
             )?;
         }
         Ok(())

@@ -15,7 +15,7 @@ use parquet::file::reader::{ChunkReader, Length};
 
 use super::READ_AHEAD;
 use crate::bounds::parquet::PageHeader;
-use crate::bounds::{MAX_BLOCK, TOO_LARGE, UNSUPPORTED};
+use crate::bounds::{MAX_BLOCK, TOO_LARGE, UNDECODED, UNSUPPORTED};
 use crate::{BATCH_BYTES, Source};
 
 const MAX_BATCH_ROWS: u64 = 4096;
@@ -196,7 +196,7 @@ impl RowGroup {
             if self.chunks.iter().any(is_damaged) {
                 Fault::Corrupt
             } else {
-                UNSUPPORTED
+                UNDECODED
             }
         };
         self.fault.unwrap_or_else(by_pages)

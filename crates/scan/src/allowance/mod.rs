@@ -22,6 +22,10 @@ pub use self::shares::Demand;
 
 /// The part of its even share that a table may spend on its backlog, before it is known what other tables need.
 const EARLY_BACKLOG: f64 = 1.0 / 16.0;
+/// Likewise on listing quiet folders whose turn has come.
+const EARLY_TURNS: f64 = 0.4;
+/// The day's later runs may find more than this one did.
+const LATER_MARGIN: f64 = 1.25;
 /// The part of a budget that is planned for. The rest is for retries, views and repairs.
 const PLANNED: f64 = 0.9;
 /// Time is harder to foresee.
@@ -56,7 +60,8 @@ pub struct Spent {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Grant {
     usd: f64,
-    /// The part of it that the backlog may take.
+    /// The parts of it that the turns of quiet folders, and the backlog, may take.
+    turns: f64,
     backlog: f64,
     /// Every table has said what it wants, so what is left over is free to take.
     is_later: bool,
@@ -165,19 +170,20 @@ impl Allowance {
         purse.backlog -= backlog;
         Grant {
             usd: self.each + extra,
+            turns: self.each * EARLY_TURNS,
             backlog,
             is_later: false,
         }
     }
 
-    /// Shares out what is left, wide before deep and the backlog last. `turn` decides who goes first where too
+    /// Shares out what is left, new objects first and the backlog last. `turn` decides who goes first where too
     /// little is left for all.
     pub fn later_grants(&self, demands: &[Demand], turn: u64) -> Vec<Option<Grant>> {
         if self.is_late() {
             return vec![None; demands.len()];
         }
         let purse = &mut *self.pool.purse.lock().unwrap();
-        let for_later_runs = (purse.spent.usd - purse.spent.on_backlog) * self.backlog.later_runs;
+        let for_later_runs = (purse.spent.usd - purse.spent.on_backlog) * self.backlog.later_runs * LATER_MARGIN;
         let least = self.backlog.least - purse.spent.on_backlog;
         purse.backlog = purse.backlog.min((purse.slack - for_later_runs).max(least));
         let grants = shares::share_out(demands, purse.slack, purse.backlog, turn);

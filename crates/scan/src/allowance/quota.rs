@@ -24,6 +24,9 @@ struct Account {
     left: f64,
     /// The part of what is left that the backlog may take.
     backlog: f64,
+    /// What the turns of quiet folders may take, and what they were planned to.
+    turns: f64,
+    planned_turns: f64,
     listed: f64,
     /// For the reads that are done: what was planned, and what they cost.
     planned: f64,
@@ -33,10 +36,19 @@ struct Account {
 }
 
 impl TableQuota {
-    pub(super) fn new(pool: Arc<Pool>, Grant { usd, backlog, is_later }: Grant) -> Self {
+    pub(super) fn new(
+        pool: Arc<Pool>,
+        Grant {
+            usd,
+            turns,
+            backlog,
+            is_later,
+        }: Grant,
+    ) -> Self {
         let account = Account {
             granted: usd,
             left: usd,
+            turns,
             backlog,
             ..Account::default()
         };
@@ -118,7 +130,7 @@ impl TableQuota {
         if self.pool.is_sample {
             return account.left > 0.0;
         }
-        let lacking = 2.0 * account.listed - account.granted;
+        let lacking = 2.0 * account.listed - account.planned_turns - account.granted;
         !self.is_late() && (lacking < 0.0 || self.borrow(account, lacking + self.pages(PAGES_AT_A_TIME), false))
     }
 
@@ -141,6 +153,17 @@ impl TableQuota {
             self.borrow(account, backlog - account.backlog, true);
         }
         (account.left, account.backlog)
+    }
+
+    /// How many of so many pages of quiet folders are listed in this pass. It is one at least, so that none waits for ever.
+    pub(crate) fn pages_for_turns(&self, due: f64) -> f64 {
+        let mut account = self.account.lock().unwrap();
+        let pages = (account.turns / self.pages(1.0))
+            .max(if self.is_later { 0.0 } else { 1.0 })
+            .min(due);
+        account.planned_turns = self.pages(pages);
+        account.demand.turns += self.pages(due - pages);
+        pages
     }
 
     /// What the backlog could be given in this pass.
@@ -204,13 +227,19 @@ impl TableQuota {
             1.0
         };
         let Demand {
-            wide, deep, backlog, ..
+            wide,
+            deep,
+            turns,
+            backlog,
+            ..
         } = account.demand;
+        let overhead = (account.listed - account.planned_turns).max(self.pages(1.0));
         Demand {
             wide: wide * growth,
             deep: deep * growth,
+            turns,
             backlog: backlog * growth,
-            overhead: account.listed,
+            overhead,
         }
     }
 }

@@ -12,10 +12,12 @@ const MARGIN: f64 = 1.05;
 /// What a table could still spend, in dollars of the allowance.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Demand {
-    /// On listings that are due, and on the head and tail of each new object.
+    /// On listing what may have grown, and on the head and tail of each new object.
     pub wide: f64,
     /// On the rest of each new object.
     pub deep: f64,
+    /// On listing quiet folders whose turn has come.
+    pub turns: f64,
     pub backlog: f64,
     /// What it costs to look at the table again.
     pub overhead: f64,
@@ -23,7 +25,7 @@ pub struct Demand {
 
 impl Demand {
     pub fn is_met(&self) -> bool {
-        self.wide + self.deep + self.backlog == 0.0
+        self.wide + self.deep + self.turns + self.backlog == 0.0
     }
 }
 
@@ -31,6 +33,7 @@ impl std::ops::AddAssign for Demand {
     fn add_assign(&mut self, other: Self) {
         self.wide += other.wide;
         self.deep += other.deep;
+        self.turns += other.turns;
         self.backlog += other.backlog;
         self.overhead += other.overhead;
     }
@@ -49,10 +52,10 @@ fn evenly(mut usd: f64, wants: Vec<(usize, f64)>) -> impl Iterator<Item = (usize
 
 pub(super) fn share_out(demands: &[Demand], mut usd: f64, backlog: f64, turn: u64) -> Vec<Option<Grant>> {
     let mut grants = vec![None::<Grant>; demands.len()];
-    let tiers: [fn(&Demand) -> f64; 3] = [|own| own.wide, |own| own.deep, |own| own.backlog];
+    let tiers: [fn(&Demand) -> f64; 4] = [|own| own.wide, |own| own.deep, |own| own.turns, |own| own.backlog];
     let first = turn as usize % demands.len().max(1);
     for (tier, want_of) in tiers.into_iter().enumerate() {
-        let is_backlog = tier == 2;
+        let (is_turns, is_backlog) = (tier == 2, tier == 3);
         let most = if is_backlog { backlog } else { f64::INFINITY };
         let mut wants = Vec::new();
         let mut promised = 0.0;
@@ -73,8 +76,8 @@ pub(super) fn share_out(demands: &[Demand], mut usd: f64, backlog: f64, turn: u6
                 usd -= overhead;
                 grants[at].get_or_insert(Grant {
                     usd: overhead,
-                    backlog: 0.0,
                     is_later: true,
+                    ..Grant::default()
                 });
                 wants.push((at, want));
             }
@@ -82,6 +85,7 @@ pub(super) fn share_out(demands: &[Demand], mut usd: f64, backlog: f64, turn: u6
         for (at, share) in evenly(usd.min(most), wants) {
             let grant = grants[at].as_mut().expect("admitted above");
             grant.usd += share;
+            grant.turns += if is_turns { share } else { 0.0 };
             grant.backlog += if is_backlog { share } else { 0.0 };
             usd -= share;
         }

@@ -64,9 +64,11 @@ pub struct Member {
     /// A hash of its ETag.
     pub version: u64,
     pub modified: i64,
+    /// Zero where that is not known.
+    pub rows: u64,
 }
 
-/// Objects of one day, and about a page of them at most. They become one digest.
+/// Objects of one day, or of a few in a wide table, and about a page of them at most. They become one digest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Lot {
     /// Since 1970.
@@ -137,6 +139,7 @@ impl Member {
             name: Self::name_in(folder, &object.bucket, &object.key),
             version: xxh3_64(object.etag.as_bytes()) ^ object.size,
             modified: object.modified,
+            rows: 0,
         }
     }
 

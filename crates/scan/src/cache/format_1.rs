@@ -20,11 +20,28 @@ struct OldGroup {
     likeness: u64,
     thinned: bool,
     loose: bool,
-    members: Vec<Member>,
+    members: Vec<OldMember>,
     profile: Packed,
 }
 
+#[derive(Deserialize)]
+struct OldMember {
+    name: Box<str>,
+    version: u64,
+    modified: i64,
+}
+
 pub(super) fn migrate((key, old): (FolderKey, OldFolder)) -> FolderEntry {
+    let member = |OldMember {
+                      name,
+                      version,
+                      modified,
+                  }| Member {
+        name,
+        version,
+        modified,
+        rows: 0,
+    };
     let group = |OldGroup {
                      likeness,
                      thinned,
@@ -39,7 +56,7 @@ pub(super) fn migrate((key, old): (FolderKey, OldFolder)) -> FolderEntry {
         is_uneven: true,
         thinned,
         loose,
-        members,
+        members: members.into_iter().map(member).collect(),
         unnamed: 0,
         profile,
     };

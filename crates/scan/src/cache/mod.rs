@@ -37,6 +37,8 @@ pub struct TableCache {
     pub created: Option<i64>,
     /// What was due, and not listed, with the bucket of each range.
     pub owed: Vec<(Arc<str>, KeyRange)>,
+    /// The last run reached none of what was already owed.
+    pub is_stalled: bool,
     /// Its listing has passed what may be the metadata of a table format.
     pub saw_metadata: bool,
     pub must_save: bool,
@@ -72,7 +74,8 @@ impl TableCache {
 
     pub fn is_superseded_by(&self, new: &Self) -> bool {
         let is_same = (&self.watched, &self.removed, self.created) == (&new.watched, &new.removed, new.created)
-            && (&self.owed, self.saw_metadata, &self.folders) == (&new.owed, new.saw_metadata, &new.folders);
+            && (&self.owed, self.is_stalled) == (&new.owed, new.is_stalled)
+            && (self.saw_metadata, &self.folders) == (new.saw_metadata, &new.folders);
         !self.is_out_of_reach && (self.must_save || !is_same)
     }
 
@@ -110,6 +113,7 @@ impl TableCache {
             DECODERS,
             self.created,
             &self.owed,
+            self.is_stalled,
             self.saw_metadata,
         ))
     }
@@ -135,7 +139,13 @@ impl TableCache {
                 // The first release's files end here.
                 (decoders, cache.created) = values.read().unwrap_or_default();
             } else {
-                (decoders, cache.created, cache.owed, cache.saw_metadata) = values.read()?;
+                (
+                    decoders,
+                    cache.created,
+                    cache.owed,
+                    cache.is_stalled,
+                    cache.saw_metadata,
+                ) = values.read()?;
             }
             if decoders < DECODERS {
                 cache.outdate(decoders);

@@ -131,7 +131,10 @@ impl Group {
             thinned: false,
             loose,
             is_sealed: false,
-            members: vec![member],
+            members: vec![Member {
+                rows: profile.rows,
+                ..member
+            }],
             unnamed: 0,
             profile,
             inspection: Some(inspection),
@@ -203,11 +206,15 @@ impl Group {
 
     /// Returns whether it lost any member.
     pub(crate) fn retain(&mut self, keep: impl Fn(&Member) -> bool) -> bool {
-        let before = self.members.len();
+        let rows = |members: &[Member]| members.iter().map(|member| member.rows).fold(0, u64::saturating_add);
+        let (before, all_rows) = (self.members.len(), rows(&self.members));
         self.members.retain(keep);
         let has_shrunk = self.members.len() < before;
         if has_shrunk {
-            self.profile.thin(self.members.len(), before);
+            match rows(&self.members) {
+                kept @ 1.. if all_rows == self.profile.rows => self.profile.thin(kept, all_rows),
+                _ => self.profile.thin(self.members.len() as u64, before as u64),
+            }
             (self.thinned, self.inspection) = (true, None);
         }
         has_shrunk
@@ -252,9 +259,12 @@ impl Group {
         (self.members, self.unnamed) = (members, 0);
     }
 
-    /// Keeps only the first member's name.
+    /// Keeps only the first member, which is the example, and the newest, which dates the group.
     pub(crate) fn forget_names(&mut self) {
-        self.unnamed += self.members.drain(1..).len() as u64;
+        let (first, before) = (self.members[0].modified, self.members.len());
+        let newest = self.members.drain(1..).max_by_key(|member| member.modified);
+        self.members.extend(newest.filter(|member| member.modified > first));
+        self.unnamed += (before - self.members.len()) as u64;
     }
 
     /// Keeps only the newest member's name, as a digest does.

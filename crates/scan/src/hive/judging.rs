@@ -14,6 +14,7 @@ use super::shared::SharedScan;
 use super::stock::{self, ListingEnd, PartitionListing};
 use super::{PartitionScan, ScanProgress};
 use crate::cache::{FolderCache, FolderKey, key_of};
+use crate::turns::DAY;
 
 /// Waiting partitions are judged once their profiles have so many nodes, which bounds their memory.
 const MAX_WAITING_NODES: usize = 20_000;
@@ -233,7 +234,8 @@ impl ScanProgress<'_> {
         if let Some((mut remembered, key)) = remembered.zip(key_of(&partition)) {
             // The time of a listing is worth a write of the state only where it saves listings.
             let known = self.scan.cache.folders.get(&key);
-            if let Some(known) = known.as_ref().filter(|_| !self.dates_listings) {
+            let is_dated = |known: &FolderCache| self.dates_listings && known.listed / DAY != remembered.listed / DAY;
+            if let Some(known) = known.as_ref().filter(|known| !is_dated(known)) {
                 let listed = std::mem::replace(&mut remembered.listed, known.listed);
                 if remembered != **known {
                     remembered.listed = listed;

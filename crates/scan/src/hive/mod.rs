@@ -33,12 +33,14 @@ use gluedrift_core::object::{Object, Uri};
 use gluedrift_core::placement::StrayFolder;
 use gluedrift_core::rules::{self, Ledger, TableFindings, TableName};
 use gluedrift_core::table::{NotChecked, Partition, Reach};
+use gluedrift_core::verdict::Severity;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use self::areas::Places;
 use self::conclusion::{ENCRYPTED, Undecoded};
 use self::judging::{Done, Waiting};
+use self::ranges::Ranges;
 use self::shared::SharedScan;
 use self::window::Window;
 use crate::cache::{FolderCache, TableCache};
@@ -164,19 +166,25 @@ impl HiveScan<'_> {
         let known = self.known_partitions();
         let resting = self.resting(&known).await;
         progress.dates_listings = resting.dates_listings;
+        progress.coverage.partitions_unlisted = resting.overdue;
         let places = Places::new(partitions);
         let (found, mut folders) = mpsc::channel(8);
+        let owed = Ranges::new(self.cache.owed.clone());
+        let mut has_reached_owed = false;
         let receive = async {
             while let Some(listed) = folders.recv().await {
                 match listed {
-                    Listed::Folder(folder) => progress.take(folder, &places).await,
+                    Listed::Folder(folder) => {
+                        has_reached_owed |= owed.contains(&folder.at);
+                        progress.take(folder, &places).await;
+                    }
                     Listed::Failed(error) => progress.miss(error),
                 }
             }
         };
         let (unlisted, ()) = tokio::join!(self.list(&places, resting.ranges, found), receive);
         progress.replay(&known, &unlisted).await;
-        progress.carry_over(&unlisted);
+        progress.carry_over(&unlisted, has_reached_owed);
         progress.check_projection_reaches_data(&unlisted).await;
         progress.finish().await
     }
@@ -289,7 +297,7 @@ impl ScanProgress<'_> {
             mut coverage,
             undecoded,
             unread,
-            cache,
+            mut cache,
             details,
             with_logs,
             ..
@@ -301,8 +309,16 @@ impl ScanProgress<'_> {
             Default::default()
         };
         ledger.check_listing(&scan.loaded.definition, &scan.loaded.partitions);
+        let verdicts = ledger.finish();
+        // Whoever mends an example expects the next run to see it.
+        let raised = verdicts
+            .findings
+            .iter()
+            .filter(|own| own.symptom.severity > Severity::Info);
+        let examples = raised.flat_map(|finding| &finding.examples);
+        cache.watched.extend(examples.map(|example| example.object.key.clone()));
         TableScan {
-            verdicts: ledger.finish(),
+            verdicts,
             coverage,
             unread,
             not_checked,

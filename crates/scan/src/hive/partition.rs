@@ -26,6 +26,9 @@ use crate::reader;
 use crate::turns::DAY;
 
 const PARALLEL_READS: usize = 64;
+/// Each lot has profiles of its own, which are large in a wide table. So a lot spans a day for each so many columns.
+const COLUMNS_A_DAY: usize = 50;
+const MAX_LOT_DAYS: usize = 60;
 /// After so many denials and no success, a table's other objects are not tried.
 const MAX_DENIALS: u32 = 16;
 
@@ -141,7 +144,8 @@ impl PartitionRead {
         if shared.recall == Recall::Nothing {
             return Lot::default();
         }
-        let day = object.modified / DAY;
+        let span = (shared.columns.all.len() / COLUMNS_A_DAY).clamp(1, MAX_LOT_DAYS) as i64;
+        let day = object.modified / DAY / span * span;
         let (number, objects) = self.lots.entry(day).or_default();
         if *objects >= shared.page() {
             (*number, *objects) = (number.wrapping_add(1), 0);

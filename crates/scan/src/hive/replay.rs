@@ -74,7 +74,7 @@ impl ScanProgress<'_> {
     }
 
     /// Keeps in the new cache what this run had no way to see again.
-    pub(super) fn carry_over(&mut self, unlisted: &Unlisted) {
+    pub(super) fn carry_over(&mut self, unlisted: &Unlisted, has_reached_owed: bool) {
         let old = self.scan.cache;
         let is_narrowed = self.scan.loaded.is_narrowed;
         for address in &old.removed {
@@ -87,6 +87,8 @@ impl ScanProgress<'_> {
         self.cache
             .owed
             .clone_from(if is_narrowed { &old.owed } else { &unlisted.owed.0 });
+        self.cache.is_stalled =
+            !old.owed.is_empty() && !self.cache.owed.is_empty() && !has_reached_owed && !is_narrowed;
         self.cache.saw_metadata = self.scan.saw_metadata.load(Relaxed) || old.saw_metadata && is_narrowed;
     }
 

@@ -20,13 +20,15 @@ use crate::turns::{ALWAYS_READ, DAY, has_gone_quiet, is_due};
 /// The last folder of a series is where its next objects go, unless it has had none for this long.
 const SERIES_ENDS_AFTER: i64 = 35 * DAY;
 /// Neighbours with so many pages of objects between them share their day of the week's turns.
-const PAGES_A_TURN: u64 = 5;
+const PAGES_A_TURN: u64 = 4;
 
 #[derive(Default)]
 pub(super) struct Resting {
     pub ranges: Ranges,
     /// Some folders are listed only because of when they last were, so the time of this listing must be stored.
     pub dates_listings: bool,
+    /// The folders that rest only because their turn cannot be paid for yet.
+    pub overdue: u64,
 }
 
 /// A folder that no other partition's holds, with all those inside it.
@@ -48,14 +50,21 @@ impl HiveScan<'_> {
                 .sum::<u64>()
         };
         let page = shared.store.page_size() as u64;
-        if shared.mode != ReadMode::Incremental || self.loaded.definition.keys.is_empty() || objects() < page {
+        if shared.mode == ReadMode::Sample || self.loaded.definition.keys.is_empty() || objects() < page {
             return Resting::default();
+        } else if shared.mode != ReadMode::Incremental {
+            return Resting {
+                dates_listings: true,
+                ..Resting::default()
+            };
         }
         let places = Places::new(partitions);
         let owed = Ranges::new(self.cache.owed.clone());
         let (needed, catches_up) = self.needed(partitions, &owed);
         let mut resting = Resting::default();
         let mut folders = Vec::<Outermost>::new();
+        // When each that has its turn was last listed, and its place among `folders`.
+        let mut turns = Vec::new();
         let (phase, mut passed) = (xxh3_64(self.name.key().as_bytes()) >> 1, 0);
         for (number, at) in places.sorted(0) {
             let known = self.cache.of(&partitions[number as usize]).unwrap_or_default();
@@ -63,17 +72,18 @@ impl HiveScan<'_> {
             let is_known =
                 objects > 0 && known.is_listed_whole && (shared.recall != Recall::Names || known.digests.is_empty());
             let was_quiet = has_gone_quiet(known.totals.newest, known.listed);
+            let rests = is_known && (was_quiet || catches_up) && !needed[number as usize] && !owed.contains(at);
             let has_turn = is_due(known.listed, shared.now, phase + passed / (PAGES_A_TURN * page));
-            let may_wait = catches_up || was_quiet && !has_turn;
-            let rests = is_known && may_wait && !needed[number as usize] && !owed.contains(at);
             resting.dates_listings |=
-                is_known && !(was_quiet && !has_turn) && has_gone_quiet(known.totals.newest, shared.now);
+                is_known && (has_turn || !was_quiet) && has_gone_quiet(known.totals.newest, shared.now);
             passed += objects;
             match folders.last_mut().filter(|outer| at.is_under(outer.at)) {
                 Some(outer) => outer.rests &= rests,
                 None => folders.push(Outermost { at, objects, rests }),
             }
+            turns.extend((rests && was_quiet && has_turn).then_some((known.listed / DAY, folders.len() - 1)));
         }
+        let overdue = self.take_turns(&mut folders, turns);
         let mut listed = self.places_to_list(&places, &owed);
         resting.ranges = self.ranges(&folders, &listed);
         match self.new_folders(&folders, &resting.ranges).await {
@@ -84,7 +94,26 @@ impl HiveScan<'_> {
             }
             None => resting.ranges = Ranges::default(),
         }
+        resting.overdue = overdue
+            .into_iter()
+            .filter(|at| resting.ranges.contains(folders[*at].at))
+            .count() as u64;
         resting
+    }
+
+    /// Wakes those that have waited longest, as far as the quota goes. Returns the places of the others.
+    fn take_turns(&self, folders: &mut [Outermost], mut turns: Vec<(i64, usize)>) -> Vec<usize> {
+        let page = self.shared.store.page_size() as f64;
+        turns.sort_unstable();
+        let due: f64 = turns.iter().map(|(_, at)| folders[*at].objects as f64 / page).sum();
+        let mut pages = self.shared.quota.pages_for_turns(due);
+        let wake = |at: &usize| {
+            let folder = &mut folders[*at];
+            folder.rests &= pages <= 0.0;
+            pages -= folder.objects as f64 / page;
+            folder.rests
+        };
+        turns.into_iter().map(|(_, at)| at).filter(wake).collect()
     }
 
     /// By partition: whether it is listed however quiet it is. And whether all others wait for what is owed.
@@ -96,6 +125,7 @@ impl HiveScan<'_> {
         // Or else a table whose recent folders outlast a budget would have the same ones listed on every run.
         let is_owed = |partition: &&Arc<Partition>| partition.folder.as_ref().is_some_and(|at| owed.contains(at));
         let catches_up = shared.quota.is_later()
+            || self.cache.is_stalled
             || partitions
                 .iter()
                 .filter(is_owed)
@@ -114,8 +144,9 @@ impl HiveScan<'_> {
             let values = &partition.values;
             let is_last =
                 is_alive && (!order.has_ages() || !order.is_usual(values) || series.insert(order.series(values)));
-            let is_funded = known.backlog > 0 && funds > 0.0;
-            funds -= shared.backlog_price(partition, &known, known.backlog);
+            let backlog = known.backlog + shared.thawed(&known);
+            let is_funded = backlog > 0 && funds > 0.0;
+            funds -= shared.backlog_price(partition, &known, backlog);
             let is_deferred = known.deferred.is_some_and(|(run, _)| run == shared.now);
             let is_newest = age < ALWAYS_READ && !shared.quota.is_later();
             needed[at] = is_newest || is_last && !catches_up || is_funded || is_deferred;

@@ -86,6 +86,11 @@ impl SharedScan {
             && !self.is_pinned(object)
     }
 
+    /// How many objects this run would read that earlier ones left as cold.
+    pub(crate) fn thawed(&self, known: &FolderCache) -> u64 {
+        if self.sample.cold { known.totals.cold } else { 0 }
+    }
+
     pub(crate) fn tariff(&self, partition: &Partition, object: &Object) -> Tariff {
         let format = partition.storage.spec.as_ref().ok().map(|spec| &spec.format);
         self.sample.tariff(self.mode, &self.store, format, object)

@@ -46,7 +46,8 @@ pub(crate) fn replay(shared: &SharedScan, partition: Arc<Partition>, known: Arc<
     let mut read = PartitionRead::new(partition.clone(), &known, usize::MAX);
     let inspector = Inspector::of(&partition, &shared.columns);
     let recalled = Inventory::new(shared, folder_of(&partition), &known, false).recall(inspector, None);
-    read.remembered.backlog += recalled.lost;
+    read.remembered.backlog += recalled.lost + shared.thawed(&known);
+    read.remembered.totals.cold -= shared.thawed(&known);
     read.keep(recalled);
     if shared.mode == ReadMode::Incremental {
         let backlog = shared.backlog_price(&partition, &known, read.remembered.backlog);
@@ -67,7 +68,8 @@ pub(super) fn folder_of(partition: &Partition) -> &Uri {
 
 /// The time after which a folder's unread objects are new ones.
 fn new_since(shared: &SharedScan, known: &FolderCache) -> i64 {
-    let known_objects = known.all_groups().map(|group| group.objects()).sum::<u64>() + known.totals.cold;
+    let cold = known.totals.cold - shared.thawed(known);
+    let known_objects = known.all_groups().map(|group| group.objects()).sum::<u64>() + cold;
     let was_all_read = known.is_listed_whole && known.backlog == 0 && known_objects >= known.totals.objects;
     match known.deferred {
         Some((run, since)) if run == shared.now => since,
@@ -159,7 +161,10 @@ pub(crate) async fn take(
     }
     if let Some(resumed) = resumed.filter(|_| is_ample) {
         let backlog = shared.backlog_price(&partition, &known, resumed.backlog);
-        shared.quota.want(Demand { backlog, ..Demand::default() });
+        shared.quota.want(Demand {
+            backlog,
+            ..Demand::default()
+        });
     }
     read.is_listed = true;
     read.keep(recalled);
