@@ -128,7 +128,7 @@ impl Lake {
             registered: BTreeSet::new(),
             fetched: HashSet::new(),
             ever_fetched: HashSet::new(),
-            history: Vec::new(),
+            history: vec![format!("seed {seed}")],
             rng,
         };
         lake.world.create(&lake.table());
@@ -396,12 +396,7 @@ async fn play(seed: u64) {
         lake.run_somehow().await;
     }
     let daemon = lake.settle().await;
-    let story = format!(
-        "seed {seed}, {:?}, {}\n{}",
-        lake.layout,
-        lake.format,
-        lake.history.join("\n")
-    );
+    let story = format!("{:?}, {}, {}", lake.layout, lake.format, lake.history.join("\n"));
     lake.world.state = None;
     let reference = lake.world.with_config("sample.full = true").audit().await;
     let extent = |report: &Report| {

@@ -95,7 +95,7 @@ def test_a_table_goes_from_healthy_through_drifted_and_unchanged_to_repaired(lak
         assert (run.events("table")[0]["status"], run.finished["status"]) == ("audited", "ok")
         assert metrics(run.finished) == {
             "Heartbeat": 1, "RunFailed": 0, "Errors": errors, "Warnings": 0, "NewErrors": new_errors,
-            "TablesAudited": 1, "TablesNotChecked": 0, "AlertsUndelivered": 0,
+            "TablesAudited": 1, "TablesNotChecked": 0, "AlertsUndelivered": 0, "ObjectsUnread": 0,
             "DurationSeconds": run.finished["seconds"],
         }  # fmt: skip
         return run, topic.take()

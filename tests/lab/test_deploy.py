@@ -83,8 +83,8 @@ def test_the_scheduled_task_reports_and_alerts():
     assert kit.s3.head_object(Bucket=bucket, Key=key)["ContentType"].startswith("text/html")
     task = stack.properties("TaskDefinition")
     assert (task["Cpu"], task["Memory"], task["ContainerDefinitions"][0]["ReadonlyRootFilesystem"]) == (
-        "256",
-        "512",
+        "1024",
+        "2048",
         True,
     )
     assert stack.properties("Trigger")["Target"]["EcsParameters"]["TaskDefinitionArn"] == stack.ids["TaskDefinition"]

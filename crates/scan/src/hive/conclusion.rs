@@ -181,8 +181,14 @@ impl PartitionRead {
         let with_rows = self.groups.iter().find(|group| group.profile.rows > 0);
         let stats = with_rows.map(|group| (stats, self.rows(), example(folder, &group.members[0])));
         let unsupported = objects_in(self.groups.iter().filter(|group| group.profile.is_undecoded()));
-        let objects_read = objects_in(&self.groups) - unsupported;
-        let partly_read = objects_in(self.groups.iter().filter(|group| group.is_partly_read())) - unsupported;
+        // Until a listing ends, a digest still counts the old versions of objects that were overwritten.
+        let most = if self.remembered.stopped.is_some() {
+            totals.objects - totals.cold
+        } else {
+            u64::MAX
+        };
+        let objects_read = most.min(objects_in(&self.groups) - unsupported);
+        let partly_read = most.min(objects_in(self.groups.iter().filter(|group| group.is_partly_read())) - unsupported);
         let objects_seen = totals.objects.max(objects_read + totals.cold);
         let coverage = Coverage {
             partitions_read: u64::from(objects_read > 0),

@@ -139,7 +139,7 @@ pub(crate) async fn take(
     remembered.totals = inventory.totals;
     remembered.archived = inventory.archived();
     remembered.backlog = resumed.map_or(0, |own| own.backlog);
-    remembered.listed = shared.now;
+    remembered.listed = resumed.map_or(shared.now, |_| known.listed);
     remembered.stopped = reached.map(|after| {
         StoppedListing {
             after,
@@ -148,17 +148,18 @@ pub(crate) async fn take(
         }
         .into()
     });
-    read.is_listing_cut = listing.end == ListingEnd::Capped || remembered.stopped.is_some();
-    remembered.is_listed_whole = !read.is_listing_cut && !listing.has_other_rows;
     if remembered.stopped.is_some() && known.totals.objects > remembered.totals.objects {
         remembered.totals = known.totals;
     }
     // What an earlier run listed may have changed since. A tight budget would only stop a new listing again.
     let pages = 1 + remembered.totals.objects / shared.page() as u64;
     let is_ample = shared.store.meter.left().requests.is_none_or(|left| left > 4 * pages);
-    if remembered.stopped.is_some() || resumed.is_some() && is_ample {
+    let is_unfinished = remembered.stopped.is_some() || remembered.listed != shared.now && is_ample;
+    if is_unfinished {
         shared.quota.want_pages(pages as usize);
     }
+    read.is_listing_cut = listing.end == ListingEnd::Capped || is_unfinished;
+    remembered.is_listed_whole = !read.is_listing_cut && !listing.has_other_rows;
     if let Some(resumed) = resumed.filter(|_| is_ample) {
         let backlog = shared.backlog_price(&partition, &known, resumed.backlog);
         shared.quota.want(Demand {
