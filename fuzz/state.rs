@@ -84,7 +84,8 @@ static VARIED: LazyLock<Vec<u8>> = LazyLock::new(|| {
             Member {
                 name: "a".into(),
                 version: 0,
-                modified: 0
+                modified: 0,
+                rows: 1,
             };
             2
         ];

@@ -49,6 +49,9 @@ struct Lake {
     format: &'static str,
     /// Its objects are only ever added, and only to its newest folders.
     only_grows: bool,
+    /// The hour of each series' last object, and whether one has gone on after so long that a run may think it ended.
+    last_written: BTreeMap<String, i64>,
+    has_revived: bool,
     has_random_names: bool,
     number_type: &'static str,
     created: i64,
@@ -119,6 +122,8 @@ impl Lake {
             layout: [Layout::Registered, Layout::Projected, Layout::Flat][seed as usize % 3],
             format: rng.choice(["csv", "json", "parquet"]).unwrap(),
             only_grows: seed % 4 == 3,
+            last_written: BTreeMap::new(),
+            has_revived: false,
             has_random_names: rng.bool(),
             number_type: "bigint",
             created: 1,
@@ -198,6 +203,13 @@ impl Lake {
             Layout::Projected => format!("t/region={}/batch={period}/", self.rng.choice(["eu", "us"]).unwrap()),
             Layout::Flat => "t/".into(),
         };
+        // A series that has ended is listed only in its turn.
+        let (series, hour) = (
+            folder.split("batch").next().unwrap(),
+            self.world.hours_later - age / 3600,
+        );
+        let before = self.last_written.insert(series.into(), hour);
+        self.has_revived |= self.layout == Layout::Projected && before.is_some_and(|before| hour - before > 25 * 24);
         for _ in 0..self.rng.choice([1, 1, 2, 3, 8, 30]).unwrap() {
             let age = age + self.rng.i64(1..50);
             self.write_new(&folder, age);
@@ -333,7 +345,7 @@ impl Lake {
         );
         let is_complete = report.tables[0].status == Status::Audited && coverage.partitions_unlisted == 0;
         // What it does not count as read, it counts as unread.
-        if self.only_grows && is_complete && coverage.objects_unread == 0 {
+        if self.only_grows && !self.has_revived && is_complete && coverage.objects_unread == 0 {
             let missed = self
                 .objects
                 .keys()

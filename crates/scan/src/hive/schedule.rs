@@ -156,7 +156,8 @@ impl ScanProgress<'_> {
         self.ledger.listing_facts.strays.push(StrayFolder {
             folder: at,
             newest,
-            objects: objects.len() as u64,
+            // Where a longer listing ends depends on its pages, and the count would change from run to run.
+            objects: objects.len().min(self.scan.shared.page()) as u64,
             depth,
             values,
             reach,
