@@ -337,7 +337,7 @@ impl<'a> CheckedStripe<'a> {
             }
             texts.append_value(&plain[at..][..length as usize]);
             at += length as usize;
-            let is_full = texts.values_slice().len() as u64 > BATCH_BYTES || nulls % MAX_BATCH_ROWS == 0;
+            let is_full = texts.values_slice().len() as u64 > BATCH_BYTES || nulls.is_multiple_of(MAX_BATCH_ROWS);
             if is_full { finish(&mut texts) } else { Ok(()) }
         })?;
         finish(&mut texts)?;
