@@ -1038,40 +1038,36 @@ Resources:
       # Dashboards' names are shared by all regions.
       DashboardName: !Sub ${AWS::StackName}-${AWS::Region}
       DashboardBody: !Sub |
-        {
-          "start": "-P14D",
-          "periodOverride": "inherit",
-          "widgets": [
-            {"type": "alarm", "x": 0, "y": 0, "width": 24, "height": 2, "properties": {
-              "title": "Alarms", "alarms": ["${NewErrorsAlarm.Arn}", "${IncompleteRunAlarm.Arn}", "${MissedRunAlarm.Arn}"]}},
-            {"type": "metric", "x": 0, "y": 2, "width": 8, "height": 6, "properties": {
-              "title": "Findings", "region": "${AWS::Region}", "stat": "Maximum", "period": 86400, "yAxis": {"left": {"min": 0}},
-              "metrics": [["GlueDrift/${AWS::StackName}", "Errors", {"color": "#d62728"}],
-                          ["GlueDrift/${AWS::StackName}", "Warnings", {"color": "#ff7f0e"}],
-                          ["GlueDrift/${AWS::StackName}", "NewErrors", {"color": "#9467bd"}]]}},
-            {"type": "metric", "x": 8, "y": 2, "width": 8, "height": 6, "properties": {
-              "title": "Coverage", "region": "${AWS::Region}", "stat": "Maximum", "period": 86400, "yAxis": {"left": {"min": 0}},
-              "metrics": [["GlueDrift/${AWS::StackName}", "TablesAudited", {"color": "#2ca02c"}],
-                          ["GlueDrift/${AWS::StackName}", "TablesNotChecked", {"color": "#d62728"}],
-                          ["GlueDrift/${AWS::StackName}", "ObjectsUnread", {"color": "#ff7f0e", "yAxis": "right"}]]}},
-            {"type": "metric", "x": 16, "y": 2, "width": 8, "height": 6, "properties": {
-              "title": "Runs", "region": "${AWS::Region}", "stat": "Maximum", "period": 86400, "yAxis": {"left": {"min": 0}},
-              "metrics": [["GlueDrift/${AWS::StackName}", "DurationSeconds"],
-                          ["GlueDrift/${AWS::StackName}", "RunFailed", {"color": "#d62728", "yAxis": "right"}]]}},
-            {"type": "log", "x": 0, "y": 8, "width": 24, "height": 10, "properties": {
-              "title": "Open findings", "region": "${AWS::Region}", "view": "table",
-              "query": "SOURCE '${LogGroup}' | filter event = 'finding' | stats latest(severity) as Severity, latest(impact) as Impact, latest(partition_count) as Partitions, latest(message) as Message, latest(change) as Change, latest(run_id) as Run by database, table, column, kind | filter Change != 'resolved' | sort Run desc, Severity asc | limit 500"}},
-            {"type": "log", "x": 0, "y": 18, "width": 12, "height": 6, "properties": {
-              "title": "Tables not checked", "region": "${AWS::Region}", "view": "table",
-              "query": "SOURCE '${LogGroup}' | filter event = 'table' and status in ['partial', 'failed'] | sort @timestamp desc | display run_id, database, table, status, reason | limit 200"}},
-            {"type": "log", "x": 12, "y": 18, "width": 12, "height": 6, "properties": {
-              "title": "Runs and their reports", "region": "${AWS::Region}", "view": "table",
-              "query": "SOURCE '${LogGroup}' | filter event = 'run_finished' | sort @timestamp desc | display run_id, status, seconds, estimated_cost_usd, problems.0, report | limit 50"}},
-            {"type": "log", "x": 0, "y": 24, "width": 24, "height": 6, "properties": {
-              "title": "Tables with a backlog", "region": "${AWS::Region}", "view": "table",
-              "query": "SOURCE '${LogGroup}' | filter event = 'table' | stats latest(coverage.objects_unread) as Unread, latest(coverage.objects_partly_read) as PartlyRead, latest(coverage.partitions_unlisted) as Unlisted, latest(coverage.objects_seen) as Seen by database, table | filter Unread + PartlyRead + Unlisted > 0 | sort Unread desc | limit 200"}}
-          ]
-        }
+        {"start": "-P14D", "periodOverride": "inherit", "widgets": [
+        {"type": "alarm", "x": 0, "y": 0, "width": 24, "height": 2, "properties": {
+          "title": "Alarms", "alarms": ["${NewErrorsAlarm.Arn}", "${IncompleteRunAlarm.Arn}", "${MissedRunAlarm.Arn}"]}},
+        {"type": "metric", "x": 0, "y": 2, "width": 8, "height": 6, "properties": {
+          "title": "Findings", "region": "${AWS::Region}", "stat": "Maximum", "period": 86400, "yAxis": {"left": {"min": 0}},
+          "metrics": [["GlueDrift/${AWS::StackName}", "Errors", {"color": "#d62728"}],
+            ["GlueDrift/${AWS::StackName}", "Warnings", {"color": "#ff7f0e"}],
+            ["GlueDrift/${AWS::StackName}", "NewErrors", {"color": "#9467bd"}]]}},
+        {"type": "metric", "x": 8, "y": 2, "width": 8, "height": 6, "properties": {
+          "title": "Coverage", "region": "${AWS::Region}", "stat": "Maximum", "period": 86400, "yAxis": {"left": {"min": 0}},
+          "metrics": [["GlueDrift/${AWS::StackName}", "TablesAudited", {"color": "#2ca02c"}],
+            ["GlueDrift/${AWS::StackName}", "TablesNotChecked", {"color": "#d62728"}],
+            ["GlueDrift/${AWS::StackName}", "ObjectsUnread", {"yAxis": "right"}]]}},
+        {"type": "metric", "x": 16, "y": 2, "width": 8, "height": 6, "properties": {
+          "title": "Runs", "region": "${AWS::Region}", "stat": "Maximum", "period": 86400, "yAxis": {"left": {"min": 0}},
+          "metrics": [["GlueDrift/${AWS::StackName}", "DurationSeconds"],
+            ["GlueDrift/${AWS::StackName}", "RunFailed", {"color": "#d62728", "yAxis": "right"}]]}},
+        {"type": "log", "x": 0, "y": 8, "width": 24, "height": 10, "properties": {
+          "title": "Open findings", "region": "${AWS::Region}",
+          "query": "SOURCE '${LogGroup}' | filter event = 'finding' | stats latest(severity) as Severity, latest(impact) as Impact, latest(partition_count) as Partitions, latest(message) as Message, latest(change) as Change, latest(run_id) as Run by database, table, column, kind | filter Change != 'resolved' | sort Run desc, Severity asc | limit 500"}},
+        {"type": "log", "x": 0, "y": 18, "width": 12, "height": 6, "properties": {
+          "title": "Tables not checked", "region": "${AWS::Region}",
+          "query": "SOURCE '${LogGroup}' | filter event = 'table' and status in ['partial', 'failed'] | sort @timestamp desc | display run_id, database, table, status, reason | limit 200"}},
+        {"type": "log", "x": 12, "y": 18, "width": 12, "height": 6, "properties": {
+          "title": "Runs and their reports", "region": "${AWS::Region}",
+          "query": "SOURCE '${LogGroup}' | filter event = 'run_finished' | sort @timestamp desc | display run_id, status, seconds, estimated_cost_usd, problems.0, report | limit 50"}},
+        {"type": "log", "x": 0, "y": 24, "width": 24, "height": 6, "properties": {
+          "title": "Tables with a backlog", "region": "${AWS::Region}",
+          "query": "SOURCE '${LogGroup}' | filter event = 'table' | stats latest(coverage.objects_unread) as Unread, latest(coverage.objects_partly_read) as PartlyRead, latest(coverage.partitions_unlisted) as Unlisted, latest(coverage.objects_seen) as Seen by database, table | filter Unread + PartlyRead + Unlisted > 0 | sort Unread desc | limit 200"}}
+        ]}
   OpenFindingsQuery:
     Type: AWS::Logs::QueryDefinition
     Properties:

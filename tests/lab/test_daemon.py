@@ -117,7 +117,7 @@ def test_a_table_goes_from_healthy_through_drifted_and_unchanged_to_repaired(lak
     assert step("open", 1, 0)[1] == []
     assert not [path for _, path in relay.seen if "/data/" in path]
     written = {path.split("?")[0] for method, path in relay.seen if method == "PUT" and "/state/" in path}
-    assert written == {f"/{lake.bucket}/state/lease.json"}
+    assert written == {f"/{lake.bucket}/state/{name}.json" for name in ("lease", "allowance", "watchdog/run")}
 
     lake.write("orders", "2026-01-02", HEALTHY)
     _, [message] = step("resolved", 0, 0)
@@ -165,13 +165,13 @@ def test_grace_delays_only_the_alert_to_a_fifo_topic(lake, once):
     assert [message["Subject"] for message in topic.take()] == ["gluedrift: 1 new error"]
 
 
-def test_coverage_grows_from_run_to_run_and_no_cell_value_is_kept(lake, once):
+def test_every_object_is_read_by_the_first_run_and_no_cell_value_is_kept(lake, once):
     lake.write("orders", "2026-01-01", b"Ada Lovelace,Ulaanbaatar\n")
     for number in range(1, 12):
         kit.s3.put_object(Bucket=lake.bucket, Key=f"data/orders/dt=2026-01-01/part-{number}.csv", Body=HEALTHY)
-    runs = [once("--reports", f"s3://{lake.bucket}/state/reports") for _ in range(4)]
+    runs = [once("--reports", f"s3://{lake.bucket}/state/reports") for _ in range(2)]
     coverage = [run.events("table")[0]["coverage"] for run in runs]
-    assert [each["objects_read"] for each in coverage] == [5, 10, 12, 12] and coverage[-1]["bytes_read"] == 0
+    assert [each["objects_read"] for each in coverage] == [12, 12] and coverage[-1]["bytes_read"] == 0
     assert runs[-1].finished["Errors"] == 1
     kept = [run.out.read_bytes() for run in runs]
     for name, body in lake.files("state/").items():
@@ -396,7 +396,7 @@ def test_damaged_state_is_set_aside_and_rebuilt(lake, hooks, once):
         kit.s3.put_object(Bucket=lake.bucket, Key=f"state/{name}", Body=body)
     run = once(config=json_hook(hooks))
     del damaged["lease.json"]
-    assert lake.files("state/damaged/") == damaged and run.err.read_text().count("is damaged") == 3
+    assert lake.files("state/damaged/") == damaged and run.err.read_text().count("is damaged") == len(damaged) == 5
     [body] = hooks.take().values()
     assert (body["baseline"], body["total"]) == (True, 1)
     assert "damaged" not in once(config=json_hook(hooks)).err.read_text() and hooks.take() == {}

@@ -135,7 +135,7 @@ def test_the_rules_take_exactly_the_sizes_that_fargate_has():
                 if not stack.refusals():
                     taken.append(memory)
             assert taken == sizes[vcpus]
-    assert offline(Cpu="1024").refusals() == ["With Cpu 1024, Memory must be 2048 to 8192, in steps of 1024."]
+    assert offline(Memory="512").refusals() == ["With Cpu 1024, Memory must be 2048 to 8192, in steps of 1024."]
 
 
 def test_the_service_runs_one_task_at_most_and_so_turns_rebalancing_off():
