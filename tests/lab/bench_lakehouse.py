@@ -82,6 +82,7 @@ class IcebergTable:
         self.schema = {"type": "struct", "schema-id": 0, "fields": self.fields}
         self.spec = [{"source-id": len(self.fields), "field-id": 1000, "name": "dt", "transform": "identity"}]
         self.manifests: list[dict] = []
+        self.version = 0
 
     def entry(self, path: str, value: str, nulls: list[int], size: int) -> dict:
         r, types = self.r, self.types
@@ -108,6 +109,7 @@ class IcebergTable:
     def publish(self, millis: int) -> None:
         """Points the catalog at all the commits so far."""
         last, root = len(self.manifests), self.root
+        self.version += 1
         snapshot = {"snapshot-id": last, "sequence-number": last, "timestamp-ms": millis, "schema-id": 0}
         snapshot |= {"manifest-list": f"{root}/metadata/snap-{last}.avro", "summary": {"operation": "append"}}
         metadata = {
@@ -119,9 +121,9 @@ class IcebergTable:
         }  # fmt: skip
         listed = avro(LISTED, self.manifests, {"format-version": "2"})
         self.lake.objects[f"{self.name}/metadata/snap-{last}.avro"] = listed
-        self.lake.objects[f"{self.name}/metadata/v{last}.metadata.json"] = json.dumps(metadata).encode()
+        self.lake.objects[f"{self.name}/metadata/v{self.version}.metadata.json"] = json.dumps(metadata).encode()
         columns = ";".join(f"{name} {kind}" for name, kind in self.kinds.items())
-        pointer = f"{root}/metadata/v{last}.metadata.json"
+        pointer = f"{root}/metadata/v{self.version}.metadata.json"
         register(self.lake, self.name, columns, table_type="ICEBERG", metadata_location=pointer)
 
 
