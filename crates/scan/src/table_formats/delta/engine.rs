@@ -36,6 +36,8 @@ pub(crate) static ROOT: LazyLock<Url> = LazyLock::new(|| Url::parse("delta://tab
 /// Files are fetched together up to so many, and so many bytes.
 const PARALLEL: usize = 32;
 const PARALLEL_BYTES: u64 = 8 << 20;
+/// A larger file is streamed, which takes a round trip for each column of a checkpoint.
+const MAX_WHOLE: u64 = 16 << 20;
 /// The kernel reads a file for the schema and again for the files. So many bytes are kept in between.
 const MAX_KEPT: usize = 16 << 20;
 
@@ -120,7 +122,7 @@ impl StoreEngine {
         if let Some(kept) = self.seen.lock().unwrap().kept.get(&at.key) {
             return Ok(Source::whole(kept.clone()));
         }
-        if file.size > PARALLEL_BYTES {
+        if file.size > MAX_WHOLE {
             self.seen.lock().unwrap().read.insert(at.key.clone(), file.size);
             let source = self.fetcher.stream(&at, file.size).await;
             self.seen.lock().unwrap().streamed.push((at, source.clone()));
