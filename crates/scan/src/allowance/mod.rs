@@ -86,6 +86,10 @@ struct Purse {
 }
 
 impl Pool {
+    fn is_late(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
     /// A cost as dollars of the allowance, by whichever limit it takes most of.
     fn weigh(&self, cost: Cost) -> f64 {
         let rates = self.rates;
@@ -201,7 +205,7 @@ impl Allowance {
 
     /// Whether the time for planned reads is over.
     pub fn is_late(&self) -> bool {
-        self.pool.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+        self.pool.is_late()
     }
 
     pub fn spent(&self) -> Spent {

@@ -1,7 +1,6 @@
 //! One table's part of the allowance, for one pass.
 
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
 
 use gluedrift_cloud::service::Request;
 
@@ -108,10 +107,6 @@ impl TableQuota {
         loan == usd
     }
 
-    fn is_late(&self) -> bool {
-        self.pool.deadline.is_some_and(|deadline| Instant::now() >= deadline)
-    }
-
     fn pages(&self, count: f64) -> f64 {
         count * self.weigh(Cost::of(Request::S3List))
     }
@@ -121,7 +116,7 @@ impl TableQuota {
         if account.left <= 0.0 {
             self.borrow(account, self.pages(PAGES_AT_A_TIME) - account.left, false);
         }
-        account.left <= 0.0 || self.is_late()
+        account.left <= 0.0 || self.pool.is_late()
     }
 
     /// Whether folders that could wait may still be listed. Half the quota is kept for reading what they hold.
@@ -131,13 +126,13 @@ impl TableQuota {
             return account.left > 0.0;
         }
         let lacking = 2.0 * account.listed - account.planned_turns - account.granted;
-        !self.is_late() && (lacking < 0.0 || self.borrow(account, lacking + self.pages(PAGES_AT_A_TIME), false))
+        !self.pool.is_late() && (lacking < 0.0 || self.borrow(account, lacking + self.pages(PAGES_AT_A_TIME), false))
     }
 
     /// What there is to plan with: in all, and for the backlog. It first tries to borrow what it lacks.
     pub(crate) fn funds(&self, new: f64, backlog: f64) -> (f64, f64) {
         let account = &mut *self.account.lock().unwrap();
-        if self.is_late() {
+        if self.pool.is_late() {
             return (0.0, 0.0);
         }
         let lacking = new - account.left
@@ -187,7 +182,7 @@ impl TableQuota {
             account.left
         };
         // Sums of prices are not exact.
-        !self.is_late() && (lacking < 1e-12 || self.borrow(account, lacking, is_backlog))
+        !self.pool.is_late() && (lacking < 1e-12 || self.borrow(account, lacking, is_backlog))
     }
 
     /// Pays for a read in place of what was set aside for it.

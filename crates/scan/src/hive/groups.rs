@@ -143,33 +143,19 @@ impl Group {
 
     /// As it was stored, whatever the definition now is.
     pub(crate) fn unpack(saved: SavedGroup, outlines: &Outlines) -> Option<Self> {
-        let SavedGroup {
-            likeness,
-            lot,
-            depth,
-            is_stale,
-            is_uneven,
-            thinned,
-            loose,
-            members,
-            unnamed,
-            profile,
-        } = saved;
-        let profile = outlines.unpack(&profile)?;
-        let (is_sealed, inspection) = (false, None);
         Some(Self {
-            likeness,
-            lot,
-            depth,
-            is_stale,
-            is_uneven,
-            thinned,
-            loose,
-            is_sealed,
-            members,
-            unnamed,
-            profile,
-            inspection,
+            likeness: saved.likeness,
+            lot: saved.lot,
+            depth: saved.depth,
+            is_stale: saved.is_stale,
+            is_uneven: saved.is_uneven,
+            thinned: saved.thinned,
+            loose: saved.loose,
+            members: saved.members,
+            unnamed: saved.unnamed,
+            profile: outlines.unpack(&saved.profile)?,
+            is_sealed: false,
+            inspection: None,
         })
     }
 
@@ -284,31 +270,17 @@ impl Group {
     }
 
     pub(crate) fn save(self, outlines: &Outlines) -> SavedGroup {
-        let Self {
-            likeness,
-            lot,
-            depth,
-            is_stale,
-            is_uneven,
-            thinned,
-            loose,
-            members,
-            unnamed,
-            profile,
-            ..
-        } = self;
-        let profile = outlines.pack(profile);
         SavedGroup {
-            likeness,
-            lot,
-            depth,
-            is_stale,
-            is_uneven,
-            thinned,
-            loose,
-            members,
-            unnamed,
-            profile,
+            likeness: self.likeness,
+            lot: self.lot,
+            depth: self.depth,
+            is_stale: self.is_stale,
+            is_uneven: self.is_uneven,
+            thinned: self.thinned,
+            loose: self.loose,
+            members: self.members,
+            unnamed: self.unnamed,
+            profile: outlines.pack(self.profile),
         }
     }
 

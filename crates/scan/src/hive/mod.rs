@@ -164,12 +164,12 @@ impl HiveScan<'_> {
             return progress.finish().await;
         }
         let known = self.known_partitions();
-        let resting = self.resting(&known).await;
+        let owed = Ranges::new(self.cache.owed.clone());
+        let resting = self.resting(&known, &owed).await;
         progress.dates_listings = resting.dates_listings;
         progress.coverage.partitions_unlisted = resting.overdue;
         let places = Places::new(partitions);
         let (found, mut folders) = mpsc::channel(8);
-        let owed = Ranges::new(self.cache.owed.clone());
         let mut has_reached_owed = false;
         let receive = async {
             while let Some(listed) = folders.recv().await {

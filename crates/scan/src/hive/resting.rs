@@ -40,7 +40,7 @@ pub(super) struct Outermost<'a> {
 
 impl HiveScan<'_> {
     /// `partitions` are all that are known, oldest first.
-    pub(super) async fn resting(&self, partitions: &[Arc<Partition>]) -> Resting {
+    pub(super) async fn resting(&self, partitions: &[Arc<Partition>], owed: &Ranges) -> Resting {
         let shared = &*self.shared;
         let objects = || {
             self.cache
@@ -59,8 +59,7 @@ impl HiveScan<'_> {
             };
         }
         let places = Places::new(partitions);
-        let owed = Ranges::new(self.cache.owed.clone());
-        let (needed, catches_up) = self.needed(partitions, &owed);
+        let (needed, catches_up) = self.needed(partitions, owed);
         let mut resting = Resting::default();
         let mut folders = Vec::<Outermost>::new();
         // When each that has its turn was last listed, and its place among `folders`.
@@ -84,7 +83,7 @@ impl HiveScan<'_> {
             turns.extend((rests && was_quiet && has_turn).then_some((known.listed / DAY, folders.len() - 1)));
         }
         let overdue = self.take_turns(&mut folders, turns);
-        let mut listed = self.places_to_list(&places, &owed);
+        let mut listed = self.places_to_list(&places, owed);
         resting.ranges = self.ranges(&folders, &listed);
         match self.new_folders(&folders, &resting.ranges).await {
             Some(new) if new.is_empty() => {}
